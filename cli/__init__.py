@@ -1,0 +1,1 @@
+"""The command line: each verb parses, calls the public API and prints."""

@@ -1,0 +1,28 @@
+"""Learned binary codes and exact Hamming search, out of core."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hashindex.errors import HashIndexError as HashIndexError
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
+_EXPORTS = {
+    "errors": ["HashIndexError"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'hashindex' has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"hashindex.{_MODULE_OF[name]}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,97 @@
+"""Runs tasks inline, on the package's one thread pool, or on the caller's executor."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from functools import cache, partial
+from itertools import pairwise
+from typing import TypeVar
+
+from hashindex.validation import whole_number
+
+T = TypeVar("T")
+
+_THREAD_PREFIX = "hashindex"
+_MAX_POOL_THREADS = 256
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MAX_POOL_THREADS, _THREAD_PREFIX)  # threads start on demand
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child inherits the pool without its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_count(threads: int | None) -> int:
+    """The caller's `threads`, checked; by default, the cores that this process may use."""
+    if threads is not None:
+        return whole_number(threads, "threads", 1, _MAX_POOL_THREADS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def run_tasks(
+    tasks: Iterable[Callable[[], T]], threads: int, executor: Executor | None = None
+) -> Iterator[T]:
+    """Yield the tasks' results in order, with at most `threads` tasks under way.
+
+    An executor is given every task at once. No task is still running when the iterator ends,
+    however it ends, so the caller may then remove the files that tasks write.
+    """
+    if executor is None and (threads == 1 or _on_pool_thread()):
+        yield from (task() for task in tasks)
+        return
+    pending: deque[Future[T]] = deque()
+    try:
+        for task in tasks:
+            pending.append((executor or _pool()).submit(task))
+            if executor is None and len(pending) == threads:
+                yield _next_result(pending)
+        while pending:
+            yield _next_result(pending)
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+def run_split(work: Callable[[int, int], T], n: int, threads: int, min_size: int = 1) -> list[T]:
+    """Call `work(start, stop)` on one even share of `range(n)` for each thread.
+
+    Choose `min_size` so that a share takes 0.2 ms or more; smaller ones run inline.
+    """
+    shares = max(1, min(threads, n // min_size))
+    if shares == 1 or _on_pool_thread():
+        return [work(0, n)]
+    first, *rest = [partial(work, *span) for span in even_spans(n, shares)]
+    futures = [_pool().submit(task) for task in rest]
+    try:
+        return [first(), *(future.result() for future in futures)]
+    except BaseException:
+        wait(futures)
+        raise
+
+
+def even_spans(n: int, count: int) -> list[tuple[int, int]]:
+    """`range(n)` as `count` spans of nearly equal length."""
+    return list(pairwise(n * part // count for part in range(count + 1)))
+
+
+def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
+    """`range(start, stop)` as spans of `size`, the last one shorter."""
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def _next_result(pending: deque[Future[T]]) -> T:
+    result = pending[0].result()  # still listed, so that an interrupted wait is cleaned up
+    pending.popleft()
+    return result
+
+
+def _on_pool_thread() -> bool:
+    """Tasks run their own subtasks inline: waiting on the pool from inside it can deadlock."""
+    return threading.current_thread().name.startswith(_THREAD_PREFIX + "_")

@@ -1,0 +1,1 @@
+"""Numba kernels: arrays in, arrays out, no argument checks and no I/O."""

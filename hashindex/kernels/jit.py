@@ -1,0 +1,95 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import logging
+import os
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import xxhash
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+logger = logging.getLogger("hashindex.compile")
+
+if hasattr(os, "register_at_fork"):
+    # A child forked during a compile would inherit a lock that nobody releases.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+_SOURCES = xxhash.xxh3_64_hexdigest(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+)
+
+
+class _CacheFiles:
+    """One checksummed file for each compiled signature.
+
+    Numba's own files go stale when a callee in another file changes, fail on every run once
+    damaged, and share an index that concurrent processes can mix up.
+    """
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._folder, self._name = Path(folder), name
+
+    def _path(self, key: Any) -> Path:
+        signature, processor, _ = key
+        settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK)
+        digest = xxhash.xxh3_64_hexdigest(repr((signature, processor, settings)).encode())
+        return self._folder / f"{self._name}-{_SOURCES}-{digest}.nbc"
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError):
+            content = self._path(key).read_bytes()
+            if content[:8] == xxhash.xxh3_64_digest(content[8:]):
+                return pickle.loads(content[8:])
+        logger.info("compiling %s", self._name)
+        return None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        content = numba.core.serialize.dumps(compiled)
+        draft = self._folder / f"{self._name}-{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):  # a full disk costs only the next start-up
+            draft.write_bytes(xxhash.xxh3_64_digest(content) + content)
+            draft.replace(self._path(key))
+            for path in self._folder.glob(f"{self._name}-*.nbc"):
+                if _SOURCES not in path.name:
+                    path.unlink()
+
+
+def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False) -> Any:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    if function is None:
+        return lambda function: kernel(function, fastmath=fastmath)
+    dispatcher = numba.njit(
+        function, nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
+    )
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+        cache = FunctionCache(function)
+        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+        cache._cache_file = _CacheFiles(cache.cache_path, name)
+        dispatcher._cache = cache
+    return dispatcher
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call.
+
+    It is inlined and keeps no reference counts, so it can neither allocate nor return an array.
+    """
+    return numba.njit(
+        function,
+        error_model="numpy",
+        forceinline=True,
+        no_cfunc_wrapper=True,
+        no_cpython_wrapper=True,
+        _nrt=False,
+    )

@@ -1,0 +1,1 @@
+"""Plans, runs and merges a query."""

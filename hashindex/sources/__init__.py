@@ -1,0 +1,1 @@
+"""Every input format, behind one batch reader."""

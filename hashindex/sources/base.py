@@ -1,0 +1,50 @@
+"""The batch reader that every input format stands behind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from hashindex.budget import rows_within
+from hashindex.execution import spans
+from hashindex.strings import Strings
+
+
+class Source(ABC):
+    """Rows of vectors (finite float32) or of codes (packed uint8 with zero padding bits).
+
+    Threads may read at once. A source on disk pickles as its location, never as its rows.
+    """
+
+    name: str  # for messages; holds no credentials
+    n_rows: int
+    width: int  # dimensions of a vector, or bits of a code
+    bytes_per_row: int  # memory that a row takes while it is read, copies included
+    chunk_rows: int = 1  # reads aligned to this decode each chunk once
+    ids: np.ndarray | Strings | None = None  # where the file itself names its rows
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Rows `start` to `stop`, checked and C-ordered. The array may be read-only."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray, max_bytes: int) -> np.ndarray:
+        """The given rows, which are sorted, reading each chunk at most once."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that changes when the rows change."""
+
+    def section(self, start: int, stop: int) -> "Source":
+        """What a task needs in order to `read` these rows, which keep their numbers."""
+        return self
+
+    def batch_rows(self, max_bytes: int) -> int:
+        """Rows to read at a time: whole chunks, where one fits in `max_bytes`."""
+        rows = rows_within(max_bytes, self.bytes_per_row)
+        return rows - rows % self.chunk_rows or rows
+
+    def batches(self, max_bytes: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Every row, as pairs of a first row number and an array."""
+        for start, stop in spans(self.n_rows, self.batch_rows(max_bytes)):
+            yield start, self.read(start, stop)

@@ -1,0 +1,1 @@
+"""The index on disk. No other package knows its paths."""

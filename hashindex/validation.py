@@ -1,0 +1,39 @@
+"""Checks of scalar arguments."""
+
+import importlib
+import operator
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+from hashindex.errors import InputError, LimitError, MissingExtraError
+
+
+def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise InputError(f"{name} must be a whole number, not {value!r}") from None
+    if number < least:
+        raise InputError(f"{name} must be at least {least}, not {number}")
+    if most is not None and number > most:
+        raise LimitError(f"{name} is {number:,}, and the limit is {most:,}")
+    return number
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    """The choice that `value` names, in any letter case."""
+    if isinstance(value, str) and (choice := value.lower()) in choices:
+        return choice
+    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {module}; install hashindex with its [{extra}] extra"
+        ) from error

@@ -1,0 +1,1 @@
+"""Plans and runs a write as independent tasks and one commit."""
