@@ -95,8 +95,8 @@ def _embed(sentences: list[str]) -> np.ndarray:
 
     model = "Xenova/all-MiniLM-L6-v2"
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokens = [encoding.ids for encoding in tokenizer.encode_batch(sentences)]
+    tokenizer.padding = None
+    tokens = [encoding.ids for encoding in tokenizer.compile().encode_batch(sentences)]
     session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
     lengths = np.array([len(ids) for ids in tokens])
     vectors = np.empty((len(sentences), 384), np.float32)
