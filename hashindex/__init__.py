@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hashindex.errors import HashIndexError as HashIndexError
+    from hashindex.sources.opening import open_codes as open_codes
+    from hashindex.sources.opening import open_vectors as open_vectors
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
     "errors": ["HashIndexError"],
+    "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Source(ABC):
     Threads may read at once. A source on disk pickles as its location, never as its rows.
     """
 
+    kind: Literal["vectors", "codes"]
     name: str  # for messages; holds no credentials
     n_rows: int
     width: int  # dimensions of a vector, or bits of a code
@@ -35,9 +37,16 @@ class Source(ABC):
     def fingerprint(self) -> str:
         """Text that changes when the rows change."""
 
+    def location(self) -> dict[str, Any] | None:
+        """JSON without credentials, from which `opening.reopen` opens the rows; None in memory."""
+        return None
+
     def section(self, start: int, stop: int) -> "Source":
         """What a task needs in order to `read` these rows, which keep their numbers."""
         return self
+
+    def __repr__(self) -> str:
+        return f"<{self.n_rows:,} {self.kind} of width {self.width:,} from {self.name}>"
 
     def batch_rows(self, max_bytes: int) -> int:
         """Rows to read at a time: whole chunks, where one fits in `max_bytes`."""

@@ -1,0 +1,104 @@
+"""What the sources of vectors and of codes share: a matrix, and a conversion of its rows."""
+
+import copy
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from hashindex.errors import InputError
+from hashindex.sources.base import Source
+from hashindex.sources.matrix import Matrix, MemoryMatrix
+
+RowNumbers = range | np.ndarray
+
+
+class MatrixSource(Source):
+    def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
+        self.matrix, self._options = matrix, options
+        self.name, self.n_rows, self.width = matrix.name, matrix.shape[0], width
+        self.bytes_per_row, self.chunk_rows, self.ids = bytes_per_row, matrix.chunk_rows, matrix.ids
+
+    @abstractmethod
+    def _convert(self, stored: np.ndarray, rows: RowNumbers) -> np.ndarray: ...
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        stop = min(stop, self.n_rows)
+        return self._convert(self.matrix.read(start, stop), range(start, stop))
+
+    def take(self, rows: np.ndarray, max_bytes: int) -> np.ndarray:
+        rows = np.asarray(rows, np.int64)
+        step = self.batch_rows(max_bytes)
+        if len(rows) <= step:
+            return self._convert(self.matrix.take(rows, step), rows)
+        # In parts, since stored rows can be far larger than converted ones; cut between chunks.
+        cuts = np.searchsorted(rows, rows[step::step] - rows[step::step] % self.chunk_rows)
+        taken, done = None, 0
+        for part in np.split(rows, cuts):
+            converted = self._convert(self.matrix.take(part, step), part)
+            if taken is None:
+                taken = np.empty((len(rows), converted.shape[1]), converted.dtype)
+            taken[done : done + len(part)] = converted
+            done += len(part)
+        assert taken is not None
+        return taken
+
+    def batch_rows(self, max_bytes: int) -> int:
+        return super().batch_rows(self.matrix.spare_bytes(max_bytes))
+
+    def fingerprint(self) -> str:
+        options = [f"{key}={value}" for key, value in self._options.items()]
+        return " ".join([self.kind, self.matrix.fingerprint(), *options])
+
+    def location(self) -> dict[str, Any] | None:
+        place = self.matrix.location()
+        return place and {"kind": self.kind, **place, **self._options}
+
+    def section(self, start: int, stop: int) -> Source:
+        part = copy.copy(self)
+        part.matrix, part.ids = self.matrix.section(start, stop), None
+        return part
+
+
+class ReadyArray(Source):
+    """An array in memory that has the right type already. Every search opens one: keep it cheap."""
+
+    name = "the array"
+
+    def __init__(self, rows: np.ndarray, width: int) -> None:
+        self._rows, self.n_rows, self.width = rows, len(rows), width
+
+    @abstractmethod
+    def _general(self, matrix: Matrix) -> Source: ...
+
+    @property
+    def bytes_per_row(self) -> int:  # type: ignore[override]
+        return self._rows.shape[1] * self._rows.itemsize
+
+    def take(self, rows: np.ndarray, max_bytes: int) -> np.ndarray:
+        return self._general(MemoryMatrix(self._rows)).take(rows, max_bytes)
+
+    def fingerprint(self) -> str:
+        return self._general(MemoryMatrix(self._rows)).fingerprint()
+
+    def section(self, start: int, stop: int) -> Source:
+        return self._general(MemoryMatrix(self._rows)).section(start, stop)
+
+
+class _OneRow(MemoryMatrix):
+    def __init__(self, matrix: Matrix) -> None:
+        super().__init__(matrix.read(0, matrix.shape[0])[None], matrix.name)
+        self.attributes = matrix.attributes
+
+
+def as_rows(matrix: Matrix, kind: str, max_width: int) -> Matrix:
+    """A matrix of real numbers with two axes. A 1-D array is one row."""
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{matrix.name} holds {matrix.dtype} values; {kind} must be real numbers")
+    if len(matrix.shape) == 1 and matrix.shape[0] <= max_width:
+        return _OneRow(matrix)
+    if len(matrix.shape) != 2:
+        raise InputError(
+            f"{matrix.name} has shape {matrix.shape}; give {kind} as a matrix with one in each row"
+        )
+    return matrix
