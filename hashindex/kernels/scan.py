@@ -1,0 +1,165 @@
+"""Exhaustive Hamming search over bit planes.
+
+With z the zeros in a row's code, w the ones in the query and r the code length:
+
+    distance = r + w − (z + 2 × the row's ones where the query has a one)
+             = w − r + (z + 2 × the row's ones where the query has a zero)
+
+So a query adds only the planes of its rarer bit value, at most half of them.
+"""
+
+import numpy as np
+
+from hashindex.kernels.adders import (
+    GROUP_SIZES,
+    MATCH_ROW,
+    STRIPE_WORDS,
+    STRIPES_PER_BLOCK,
+    next_match,
+    unpack_totals,
+)
+from hashindex.kernels.hits import Collector, Found, new_collector, order_hits, record
+from hashindex.kernels.instructions import lowest_bit, popcount, prefetch
+from hashindex.kernels.jit import kernel, subroutine
+from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS
+
+_TILE_BYTES = 28 * 1024  # every query passes over a tile while it is in the first-level cache
+_STRIPE_ROWS = 64 * STRIPE_WORDS
+_LIST_STEP = GROUP_SIZES[-1]
+
+
+@subroutine
+def _list_planes(queries: np.ndarray, query: int, n_bits: int, planes: np.ndarray) -> int:
+    """Overwrite the start of `planes` with the planes to add; returns the query's ones."""
+    ones = 0
+    for byte in range(queries.shape[1]):
+        ones += popcount(queries[query, byte])
+    flip = 0 if 2 * ones <= n_bits else 255
+    listed = 0
+    for byte in range(queries.shape[1]):
+        chosen = queries[query, byte] ^ flip
+        for bit in range(min(8, n_bits - 8 * byte)):
+            planes[listed] = (8 * byte + bit) * PLANE_WORDS
+            listed += chosen >> (7 - bit) & 1
+    return ones
+
+
+@subroutine
+def _record_stripe(
+    hits: Collector,
+    n_logged: int,
+    query: int,
+    stripe: int,
+    base: int,
+    sign: int,
+    floor: int,
+    stop_row: int,
+    scratch: np.ndarray,
+    width: int,
+    totals: np.ndarray,
+) -> int:
+    """Log the matching rows of a stripe, whose distances are `base + sign × total`."""
+    words = 0
+    for word in range(STRIPE_WORDS):
+        words |= (scratch[MATCH_ROW, word] != 0) << word
+    while words:
+        word = lowest_bit(words)
+        words &= words - 1
+        unpack_totals(scratch, width, word, totals)
+        lanes = scratch[MATCH_ROW, np.uint64(word)]
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - np.uint64(1)
+            distance = base + sign * totals[np.uint64(lane)]
+            row = stripe * _STRIPE_ROWS + word * 64 + lane
+            if row >= stop_row:
+                return n_logged
+            # The floor also rejects the negative distances that a damaged plane can give.
+            if distance <= hits.bounds[np.uint64(query)] and distance << 32 | row >= floor:
+                record(hits, n_logged, query, distance, row, True)
+                n_logged += 1
+    return n_logged
+
+
+@kernel
+def scan(
+    planes: np.ndarray,
+    n_bits: int,
+    allowed: np.ndarray,
+    start_row: int,
+    stop_row: int,
+    first_row: int,
+    queries: np.ndarray,
+    bounds: np.ndarray,
+    k: int,
+    floor: int,
+    log: np.ndarray,
+) -> Found | None:
+    """Each query's k nearest allowed rows within its bound, or None if `log` is too short.
+
+    `start_row` begins a block. Hits with `distance << 32 | row` under `floor` are left out, the
+    others count their rows from `first_row`, and `bounds` is tightened in place.
+    """
+    hits = new_collector(k, log, bounds)
+    block_planes = planes.shape[1]
+    width = block_planes - n_bits - 1
+    active = np.empty((len(queries), 2), np.int64)  # the queries with a bound, and their ones
+    list_length = -(-max(1, n_bits // 2) // _LIST_STEP) * _LIST_STEP
+    lists = np.empty((len(queries), list_length), np.uint32)
+    listed = np.empty(list_length + 1, np.uint32)
+    n_active = 0
+    for query in range(len(queries)):
+        if bounds[query] >= 0:
+            ones = _list_planes(queries, query, n_bits, listed)
+            for slot in range(list_length):
+                is_real = slot < min(ones, n_bits - ones)
+                lists[n_active, slot] = (
+                    listed[slot] if is_real else (block_planes - 1) * PLANE_WORDS
+                )
+            active[n_active, 0], active[n_active, 1] = query, ones
+            n_active += 1
+
+    scratch = np.empty((MATCH_ROW + 1, STRIPE_WORDS), np.uint64)
+    totals = np.empty(64, np.int16)
+    first_block, stop_block = start_row // BLOCK_ROWS, -(-stop_row // BLOCK_ROWS)
+    tile = max(1, _TILE_BYTES // (64 * block_planes))
+    # Between them, the queries of a batch fetch the next tile. A few read only their own planes.
+    lines_each = -(-tile * block_planes // n_active) if n_active > 2 else 0
+    if n_active <= 1:
+        tile = max(1, stop_block - first_block)
+    n_logged = 0
+    for block in range(first_block, stop_block, tile):
+        stop = min(block + tile, stop_block) * STRIPES_PER_BLOCK
+        line = (block + tile) * block_planes
+        for slot in range(n_active):
+            for _ in range(lines_each):
+                prefetch(planes, line * PLANE_WORDS)
+                line += 1
+            query, ones = active[slot, 0], active[slot, 1]
+            base, sign = (n_bits + ones, -1) if 2 * ones <= n_bits else (ones - n_bits, 1)
+            invert = 0 if sign < 0 else -1
+            stripe = block * STRIPES_PER_BLOCK
+            while stripe < stop and bounds[np.uint64(query)] >= 0:
+                bound = bounds[np.uint64(query)]
+                least = base - bound if sign < 0 else min(bound - base + 1, (1 << width) - 1)
+                stripe = next_match(
+                    planes, n_bits, stripe, stop, lists, slot, least, invert, allowed, scratch
+                )
+                if stripe < stop:
+                    if n_logged + _STRIPE_ROWS > len(log):
+                        return None
+                    n_logged = _record_stripe(
+                        hits,
+                        n_logged,
+                        query,
+                        stripe,
+                        base,
+                        sign,
+                        floor,
+                        stop_row,
+                        scratch,
+                        width,
+                        totals,
+                    )
+                    stripe += 1
+    return order_hits(hits, log, n_logged, first_row)

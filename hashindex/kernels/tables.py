@@ -1,0 +1,94 @@
+"""Multi-index hash tables: which bits each one reads, and the counting sort that fills it.
+
+The useful bits of a code are dealt into a ring of m equal shares, one for each table. A table's
+key is the start of its share, and its sketch is the next 32 bits of the ring. Give the shares
+quotas that add up to D + 1. If two codes are within distance D, then from some share onwards
+every run of shares holds fewer differing bits than its quotas (the cycle lemma). So that table
+finds the pair with a key difference under its quota, and the sketch stored beside each row rules
+out almost all others without reading their codes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.kernels.instructions import NEAR_LANES
+from hashindex.kernels.jit import kernel, subroutine
+
+SKETCH_BITS = 32
+SKETCH_PADDING = NEAR_LANES  # a vector load may run past a table's last entry
+
+
+class Ring(NamedTuple):
+    """How the tables read a code. A signature is a table's key, with its sketch above bit 32."""
+
+    key_bits: int
+    byte_numbers: np.ndarray  # [table, n] the bytes that a signature reads, the key's first
+    byte_counts: np.ndarray  # [table, 2] how many of them the key needs, and the signature
+    byte_values: np.ndarray  # [table, n, 256] what each value of such a byte adds
+    quotas: np.ndarray  # [table, D] the quotas of all the shares that a signature touches
+
+
+def make_ring(bits: np.ndarray, key_bits: int, n_bits: int) -> Ring:
+    """The ring of a [table, share] array of bit numbers."""
+    n_tables, share = bits.shape
+    n_read = min(key_bits + SKETCH_BITS, bits.size)
+    places = np.arange(n_read)
+    weights = np.int64(1) << np.where(places < key_bits, places, places - key_bits + 32)
+    read = bits.ravel().astype(np.int64)[
+        (np.arange(n_tables)[:, None] * share + places) % bits.size
+    ]
+    bytes_read = [list(dict.fromkeys(row)) for row in (read // 8).tolist()]
+    numbers = np.zeros((n_tables, max(map(len, bytes_read))), np.int64)
+    counts = np.zeros((n_tables, 2), np.int64)
+    bit_weights = np.zeros((*numbers.shape, 8), np.int64)
+    for table, listed in enumerate(bytes_read):
+        numbers[table, : len(listed)] = listed
+        slots = [listed.index(byte) for byte in (read[table] // 8).tolist()]
+        counts[table] = max(slots[:key_bits]) + 1, len(listed)
+        bit_weights[table, slots, read[table] % 8] = weights
+    values = bit_weights @ np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
+    own = (np.arange(n_bits + 1) - np.arange(n_tables)[:, None]) // n_tables + 1
+    quotas = sum(np.roll(own, -step, axis=0) for step in range(math.ceil(n_read / share)))
+    return Ring(key_bits, numbers, counts, values, np.ascontiguousarray(quotas, np.int32))
+
+
+@subroutine
+def signature(ring: Ring, table: int, codes: np.ndarray, row: int, whole: bool) -> int:
+    """A code's signature in a table; unless `whole`, only its key is complete."""
+    at, code, value = np.uint64(table), np.uint64(row), 0
+    for slot in range(ring.byte_counts[at, np.uint64(whole)]):
+        byte = codes[code, np.uint64(ring.byte_numbers[at, slot])]
+        value |= ring.byte_values[at, slot, byte]
+    return value
+
+
+@kernel
+def count_buckets(ring: Ring, table: int, codes: np.ndarray, counts: np.ndarray) -> None:
+    """Add each code to its bucket's count."""
+    for row in range(len(codes)):
+        counts[np.uint32(signature(ring, table, codes, row, False))] += 1
+
+
+@kernel
+def fill_buckets(
+    ring: Ring,
+    table: int,
+    codes: np.ndarray,
+    first_row: int,
+    cursors: np.ndarray,
+    first_entry: int,
+    entries: np.ndarray,
+) -> None:
+    """Deal codes to their buckets' next slots, keeping those that fall inside `entries`.
+
+    An entry is a row and a sketch, side by side so that dealing one touches one cache line.
+    """
+    for row in range(len(codes)):
+        value = signature(ring, table, codes, row, True)
+        key = np.uint32(value)
+        slot = np.uint64(cursors[key] - first_entry)
+        cursors[key] += 1
+        if slot < np.uint64(len(entries)):
+            entries[slot, 0], entries[slot, 1] = first_row + row, value >> 32
