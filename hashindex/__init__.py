@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hashindex.errors import HashIndexError as HashIndexError
+    from hashindex.hashers.base import Hasher as Hasher
+    from hashindex.hashers.itq import ITQ as ITQ
+    from hashindex.hashers.lsh import LSH as LSH
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
 
@@ -13,6 +16,9 @@ __version__ = "0.1.0"
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
     "errors": ["HashIndexError"],
+    "hashers.base": ["Hasher"],
+    "hashers.itq": ["ITQ"],
+    "hashers.lsh": ["LSH"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

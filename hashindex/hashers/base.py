@@ -1,0 +1,230 @@
+"""What every hasher shares: parameters, fitting, encoding and the fitted model."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Executor
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from hashindex.budget import DEFAULT_MAX_MEMORY, require_memory, rows_within
+from hashindex.errors import InputError, NotFittedError
+from hashindex.execution import run_split, run_tasks, spans, thread_count
+from hashindex.hashers.space import Space
+from hashindex.limits import MAX_BITS
+from hashindex.progress import Progress, no_progress
+from hashindex.validation import one_of, whole_number
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+
+METRICS = ("l2", "cosine")
+
+Model = dict[str, np.ndarray]
+
+_READ_BYTES = 32 * 2**20  # that one thread reads at a time
+_SCRATCH_BYTES = 4 * 2**20  # that one thread encodes with
+_SHARE_PRODUCTS = 2**24  # multiply-adds that are worth a thread
+
+
+@dataclass(eq=False)
+class Hasher(ABC):
+    """Turns vectors into binary codes. Follows scikit-learn's conventions for a transformer.
+
+    Args:
+        n_bits: The code length. By default the dimension, rounded up to 64, 128, 192 or 256.
+        metric: "l2" or "cosine". By default the one given to `build`, or else "l2".
+        random_state: A seed, which fixes the codes; None draws a fresh one.
+        train_size: How many random rows to train on. "all" streams over every row, in the
+            methods that can.
+
+    A subclass writes `_learn`, which returns arrays, states their shapes in `_shapes`, and writes
+    `_bits`. It imports training code inside `_learn`, so that a search never loads it.
+    """
+
+    n_bits: int | None = None
+    _: KW_ONLY
+    metric: str | None = None
+    random_state: int | None = 0
+    train_size: int | str | None = None
+
+    streams: ClassVar[bool] = False  # whether train_size="all" is possible
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+        threads: int | None = None,
+        progress: Progress = no_progress,
+        executor: Executor | None = None,
+    ) -> Self:
+        """Learn from an array or a path. Labels `y` are ignored."""
+        from hashindex.hashers.training import start_training
+        from hashindex.sources.opening import open_vectors
+
+        checked = self.checked()
+        source = open_vectors(X)
+        n_bits = checked._code_length(source.width)
+        with start_training(
+            checked, source, n_bits, max_memory, threads, progress, executor
+        ) as training:
+            learned = checked._learn(training)
+        space = training.space
+        model = {name: np.ascontiguousarray(array, np.float32) for name, array in learned.items()}
+        model |= {"mean": space.mean, "scale": np.array([space.scale])}
+        self._adopt(model, n_bits, checked.metric or "l2")
+        return self
+
+    def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
+        """The codes of an array or a path, as uint8 rows in `numpy.packbits`'s order."""
+        return self._transform(X, False, threads)
+
+    def transform_queries(self, X: Any, *, threads: int | None = None) -> np.ndarray:
+        """As `transform`, from which it differs only for a two-sided hasher."""
+        return self._transform(X, True, threads)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        return self.fit(X, **options).transform(X, threads=options.get("threads"))
+
+    def encode(
+        self, vectors: np.ndarray, *, first_row: int = 0, queries: bool = False, threads: int = 1
+    ) -> np.ndarray:
+        """The codes of a batch that a `Source` has checked. Threads may call this at once.
+
+        A row gets the same code alone as in any batch. Messages count rows from `first_row`.
+        """
+        self.check_width(vectors.shape[1])
+        codes = np.empty((len(vectors), (self.n_bits_ + 7) // 8), np.uint8)
+        if threads == 1 or len(vectors) == 1:
+            self._encode(vectors, codes, first_row, queries)
+            return codes
+
+        def encode_share(start: int, stop: int) -> None:
+            self._encode(vectors[start:stop], codes[start:stop], first_row + start, queries)
+
+        least = rows_within(_SHARE_PRODUCTS, self.n_features_in_ * self.n_bits_)
+        run_split(encode_share, len(vectors), threads, least)
+        return codes
+
+    @property
+    def encode_bytes_per_row(self) -> int:
+        """The memory that `encode` takes for each row, beside a few MiB for each thread."""
+        return (self.n_bits_ + 7) // 8
+
+    @property
+    def is_fitted(self) -> bool:
+        return hasattr(self, "model_")
+
+    def check_width(self, width: int) -> None:
+        """Refuse vectors of another dimension, or any vectors before `fit`."""
+        if not self.is_fitted:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
+        if width != self.n_features_in_:
+            raise InputError(
+                f"the vectors have {width:,} dimensions, but the codes were learned from "
+                f"{self.n_features_in_:,}; give vectors of the same kind"
+            )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        if unknown := [name for name in params if name not in known]:
+            raise InputError(
+                f"{type(self).__name__} has no parameter {unknown[0]}; it takes {', '.join(known)}"
+            )
+        vars(self).update(params)
+        return self
+
+    def checked(self) -> Self:
+        """An unfitted copy whose parameters are valid, plain Python values."""
+        copy = replace(self)
+        copy._check_params()
+        return copy
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self.is_fitted
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags  # only scikit-learn calls this
+
+        return Tags(None, TargetTags(required=False), TransformerTags(preserves_dtype=[]))
+
+    def _check_params(self) -> None:
+        """Validate the parameters and normalise them in place."""
+        if self.n_bits is not None:
+            self.n_bits = whole_number(self.n_bits, "n_bits", 1, MAX_BITS)
+        if self.metric is not None:
+            self.metric = one_of(self.metric, "metric", METRICS)
+        if self.random_state is not None:
+            self.random_state = whole_number(self.random_state, "random_state", 0)
+        if isinstance(self.train_size, str) and self.train_size.lower() == "all":
+            self.train_size = "all"
+            if not self.streams:
+                raise InputError(
+                    f"{type(self).__name__} cannot stream over all rows; give a number of rows "
+                    "as the training size, or use ASH"
+                )
+        elif self.train_size is not None:
+            self.train_size = whole_number(self.train_size, 'train_size, unless "all",', 1)
+
+    def _code_length(self, n_features: int) -> int:
+        return self.n_bits or min(256, -(-n_features // 64) * 64)
+
+    def _default_train_size(self) -> int:
+        return 32_768
+
+    @abstractmethod
+    def _learn(self, training: "Training") -> Model:
+        """The model's arrays, which are kept as float32."""
+
+    @abstractmethod
+    def _shapes(self) -> dict[str, tuple[str, ...]]:
+        """The axes of each learned array: "dimensions", "bits" or a name of the method's own."""
+
+    def _sizes_agree(self, sizes: dict[str, int]) -> bool:
+        """Whether a stored model's axes meet the method's further conditions."""
+        return True
+
+    def _adopt(self, model: Model, n_bits: int, metric: str) -> None:
+        """Become fitted. A subclass also lays out its arrays for the kernels here."""
+        self.model_, self.n_bits_, self.metric_ = model, n_bits, metric
+        self.n_features_in_ = len(model["mean"])
+        self._space = Space(metric == "cosine", model["mean"], float(model["scale"][0]))
+
+    def _encode(
+        self, vectors: np.ndarray, codes: np.ndarray, first_row: int, queries: bool
+    ) -> None:
+        widest = max(max(array.shape) for array in self.model_.values())
+        for start, stop in spans(len(vectors), rows_within(_SCRATCH_BYTES, 16 * widest)):
+            rows = self._space.standardise(vectors[start:stop], first_row + start)
+            codes[start:stop] = np.packbits(self._bits(rows), axis=1)
+
+    def _bits(self, rows: np.ndarray) -> np.ndarray:
+        """The bits of standardised rows, for a method that keeps the general `_encode`."""
+        raise NotImplementedError
+
+    def _transform(self, X: Any, queries: bool, threads: int | None) -> np.ndarray:
+        from hashindex.sources.opening import open_vectors
+
+        source, threads = open_vectors(X), thread_count(threads)
+        self.check_width(source.width)
+        n_bytes = source.n_rows * self.encode_bytes_per_row
+        require_memory(n_bytes, "holding every code", "build an index, which streams them")
+        codes = np.empty((source.n_rows, (self.n_bits_ + 7) // 8), np.uint8)
+
+        def encode_batch(start: int, stop: int) -> None:
+            self._encode(source.read(start, stop), codes[start:stop], start, queries)
+
+        size = max(source.batch_rows(_READ_BYTES), source.chunk_rows)
+        size = min(size, source.batch_rows(8 * _READ_BYTES))
+        if size >= source.n_rows > 0:
+            return self.encode(source.read(0, source.n_rows), queries=queries, threads=threads)
+        tasks = (partial(encode_batch, *span) for span in spans(source.n_rows, size))
+        for _ in run_tasks(tasks, threads):
+            pass
+        return codes

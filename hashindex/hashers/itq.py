@@ -1,0 +1,18 @@
+"""Iterative quantisation (Gong, Lazebnik, Gordo and Perronnin, 2013)."""
+
+from typing import TYPE_CHECKING
+
+from hashindex.hashers.base import Model
+from hashindex.hashers.linear import LinearHasher, through_mean
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+
+
+class ITQ(LinearHasher):
+    """The top principal axes, rotated so that rows lie close to corners of the hypercube."""
+
+    def _learn(self, training: "Training") -> Model:
+        from hashindex.learning.rotation import itq_weights
+
+        return through_mean(itq_weights(training.rows, training.n_bits, training.job))

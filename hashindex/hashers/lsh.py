@@ -1,0 +1,18 @@
+"""Locality-sensitive hashing by random hyperplanes (Charikar, 2002)."""
+
+from typing import TYPE_CHECKING
+
+from hashindex.hashers.base import Model
+from hashindex.hashers.linear import LinearHasher, through_mean
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+
+
+class LSH(LinearHasher):
+    """Random hyperplanes through the mean, made orthogonal so that distances vary less."""
+
+    def _learn(self, training: "Training") -> Model:
+        from hashindex.learning.rotation import random_rotation
+
+        return through_mean(random_rotation(training.rows.shape[1], training.n_bits, training.job))

@@ -1,0 +1,97 @@
+"""The methods by name, and a fitted hasher as plain settings and arrays."""
+
+import importlib
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from hashindex.errors import DamagedIndexError, InputError
+from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
+from hashindex.validation import one_of, whole_number
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from hashindex.hashers.base import Hasher
+
+_NAMES = ("itq", "lsh")
+
+
+class _Methods(Mapping[str, "type[Hasher]"]):
+    """Listing the names imports nothing, which keeps `--help` quick."""
+
+    def __getitem__(self, name: str) -> "type[Hasher]":
+        if name not in self:
+            raise KeyError(name)
+        return getattr(importlib.import_module(f"hashindex.hashers.{name}"), name.upper())
+
+    def __contains__(self, name: object) -> bool:
+        return name in _NAMES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+METHODS = _Methods()
+
+
+def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarray]]":
+    """A fitted hasher as settings that JSON can hold, and named arrays."""
+    hasher.check_width(getattr(hasher, "n_features_in_", 0))
+    method = type(hasher).__name__.lower()
+    if METHODS.get(method) is not type(hasher):
+        raise InputError(
+            f"an index cannot store a {type(hasher).__name__}; use one of hashindex's own hashers, "
+            "or index its codes with build_from_codes"
+        )
+    settings = {
+        "method": method,
+        "params": hasher.checked().get_params(),
+        "n_features": hasher.n_features_in_,
+        "n_bits": hasher.n_bits_,
+        "metric": hasher.metric_,
+    }
+    return settings, dict(hasher.model_)
+
+
+def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]") -> "Hasher":
+    """The hasher that `export_model` described. Kernels trust what passes these checks."""
+    import numpy as np
+
+    from hashindex.hashers.base import METRICS
+
+    try:
+        hasher = METHODS[one_of(settings["method"], "method", METHODS)](**settings["params"])
+        hasher._check_params()
+        metric = one_of(settings["metric"], "metric", METRICS)
+        sizes = {
+            "dimensions": whole_number(settings["n_features"], "n_features", 1, MAX_DIMENSIONS),
+            "bits": whole_number(settings["n_bits"], "n_bits", 1, MAX_BITS),
+            "one": 1,
+        }
+    except (InputError, KeyError, TypeError) as error:
+        raise _damaged(f"its settings are not valid ({error})") from None
+    space_shapes = {"mean": ("dimensions",), "scale": ("one",)}
+    shapes = hasher._shapes() | space_shapes
+    if set(arrays) != set(shapes):
+        raise _damaged(f"it has the arrays {sorted(arrays)} in place of {sorted(shapes)}")
+    for name, axes in shapes.items():
+        array = arrays[name]
+        expected = tuple(map(sizes.setdefault, axes, array.shape))
+        if array.ndim != len(axes) or array.shape != expected or array.size == 0:
+            raise _damaged(f"its array {name} has the wrong shape, {array.shape}")
+        if array.dtype != (np.float64 if name in space_shapes else np.float32):
+            raise _damaged(f"its array {name} has the wrong type, {array.dtype}")
+        if not np.isfinite(array).all():
+            raise _damaged(f"its array {name} holds NaN or infinity")
+    if not hasher._sizes_agree(sizes):
+        raise _damaged("its arrays do not match each other")
+    model = {name: np.array(array, order="C") for name, array in arrays.items()}
+    hasher._adopt(model, sizes["bits"], metric)
+    return hasher
+
+
+def _damaged(cause: str) -> DamagedIndexError:
+    return DamagedIndexError(f"the index's model is damaged: {cause}; restore or rebuild the index")

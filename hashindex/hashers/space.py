@@ -1,0 +1,53 @@
+"""The standardised space in which every hasher learns and encodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.errors import InputError
+from hashindex.kernels import projection
+
+
+class Space(NamedTuple):
+    """Rows are centred and have a mean squared length of 1, so the input's units do not matter."""
+
+    unit: bool  # whether vectors are first scaled to length 1, for the cosine metric
+    mean: np.ndarray  # float64
+    scale: float
+
+    def standardise(self, vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
+        rows = np.empty(vectors.shape, np.float32)
+        if (zero_row := projection.standardise(read_only(vectors), *self, rows)) >= 0:
+            raise zero_vector_error(first_row + zero_row)
+        return rows
+
+
+class Affine(NamedTuple):
+    """`rows @ weights + offsets`, laid out for the projection kernels."""
+
+    panels: np.ndarray
+    offsets: np.ndarray
+    n_columns: int
+
+    @classmethod
+    def of(cls, weights: np.ndarray, offsets: np.ndarray) -> "Affine":
+        return cls(projection.to_panels(weights), projection.to_panels(offsets[None]), len(offsets))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), self.n_columns), np.float32)
+        projection.project(rows, self.panels, self.offsets, out)
+        return out
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Kernels take their input read-only, so that each compiles once."""
+    view = array.view(np.ndarray)
+    view.setflags(write=False)
+    return view
+
+
+def zero_vector_error(row: int) -> InputError:
+    return InputError(
+        f"row {row} is all zeros, which has no direction under the cosine metric; "
+        "remove it or use the l2 metric"
+    )

@@ -1,0 +1,29 @@
+"""Principal axes."""
+
+import numpy as np
+
+from hashindex.learning.job import Job
+
+_MOST_ROWS = 32_768
+_EXACT_DIMENSIONS = 1_024  # above this, a full covariance costs more than subspace iteration
+_POWER_STEPS = 3
+
+
+def principal_axes(rows: np.ndarray, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """The top `count` axes of centred rows, as orthonormal columns, and their variances."""
+    rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+    n_dimensions = rows.shape[1]
+    count = min(count, n_dimensions)
+    if n_dimensions <= max(_EXACT_DIMENSIONS, 2 * count):
+        variances, axes = np.linalg.eigh(job.correlation(rows, rows).astype(np.float64))
+    else:
+        basis = job.rng.standard_normal((n_dimensions, count + count // 4 + 16), np.float32)
+        for _ in range(_POWER_STEPS):
+            basis = np.linalg.qr(job.correlation(rows, job.product(rows, basis))).Q
+        reduced = job.product(rows, basis)
+        variances, axes = np.linalg.eigh(job.correlation(reduced, reduced).astype(np.float64))
+        axes = basis @ axes.astype(np.float32)
+    axes = axes[:, ::-1][:, :count]
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+    variances = np.maximum(variances[::-1][:count], 0) / len(rows)
+    return np.ascontiguousarray(axes, np.float32), variances.astype(np.float32)
