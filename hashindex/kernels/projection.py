@@ -10,14 +10,13 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+from hashindex.kernels.instructions import HAS_AVX512, I32, I64, call_llvm, item_pointer, load_as, splat, store_as
 from hashindex.kernels.jit import kernel, subroutine
 
 # A tile of sums has to stay in registers.
-_WIDE = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
-TILE_ROWS, PANEL = (8, 32) if _WIDE else (6, 16)
+TILE_ROWS, PANEL = (8, 32) if HAS_AVX512 else (6, 16)
 BLOCK_ROWS = 4 * TILE_ROWS  # rows that share one read of the weights
 
 _LANES = ir.VectorType(ir.FloatType(), PANEL)
@@ -30,65 +29,58 @@ def to_panels(weights: np.ndarray) -> np.ndarray:
     memory = np.zeros(n_panels * n_dimensions * PANEL + 16, np.float32)
     aligned = memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - 16]
     panels = aligned.reshape(n_panels, n_dimensions, PANEL)
-    for panel, columns in zip(
-        panels, np.hsplit(weights, range(PANEL, n_columns, PANEL)), strict=True
-    ):
-        panel[:, : columns.shape[1]] = columns
+    whole, rest = divmod(n_columns, PANEL)
+    columns = weights[:, : whole * PANEL].reshape(n_dimensions, whole, PANEL)
+    panels[:whole] = columns.transpose(1, 0, 2)
+    panels[whole:, :, :rest] = weights[:, whole * PANEL :]
     return panels
 
 
-def _lanes_at(builder: Any, data: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [offset]), _LANES.as_pointer())
-
-
 @intrinsic
-def _multiply_tile(typing: Any, rows: Any, panel: Any, offsets: Any, tile: Any) -> Any:
+def multiply_tile(_: Any, rows: Any, panel: Any, offsets: Any, tile: Any) -> Any:
     """tile = offsets + rows[:TILE_ROWS] @ panel."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rows, panel, offsets, tile = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def item(argument: int, index: Any, span: int) -> Any:
+            kind, array = signature.args[argument], args[argument]
+            return item_pointer(context, builder, kind, array, index, span)
+
+        panel = context.make_array(signature.args[1])(context, builder, args[1])
         width = builder.extract_value(panel.shape, 0)
-        number = width.type
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_LANES, [_LANES] * 3), f"llvm.fmuladd.v{PANEL}f32"
-        )
-        start = builder.load(_lanes_at(builder, offsets.data, number(0)), align=4)
+        start = load_as(builder, item(2, I64(0), PANEL), _LANES)
         sums = [cgutils.alloca_once_value(builder, start) for _ in range(TILE_ROWS)]
-        first_lane = ir.VectorType(ir.IntType(32), PANEL)(None)
         with cgutils.for_range(builder, width) as loop:
-            place = builder.mul(loop.index, number(PANEL))
-            weights = builder.load(_lanes_at(builder, panel.data, place), align=4)
+            weights = load_as(builder, item(1, builder.mul(loop.index, I64(PANEL)), PANEL), _LANES)
             for row, total in enumerate(sums):
-                place = builder.add(builder.mul(width, number(row)), loop.index)
-                value = builder.load(builder.gep(rows.data, [place]))
-                value = builder.insert_element(_LANES(None), value, ir.IntType(32)(0))
-                value = builder.shuffle_vector(value, value, first_lane)
-                terms = [value, weights, builder.load(total)]
-                builder.store(builder.call(multiply_add, terms), total)
+                place = builder.add(builder.mul(width, I64(row)), loop.index)
+                value = splat(builder, builder.load(item(0, place, 1)), PANEL)
+                terms = value, weights, builder.load(total)
+                builder.store(call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _LANES, *terms), total)
         for row, total in enumerate(sums):
-            target = _lanes_at(builder, tile.data, number(row * PANEL))
-            builder.store(builder.load(total), target, align=4)
+            store_as(builder, item(3, I64(row * PANEL), PANEL), builder.load(total))
 
-    return numba.void(rows, panel, offsets, tile), generate
+    return numba.void(rows, panel, offsets, tile), emit
 
 
-@intrinsic
-def _sign_bits(typing: Any, lanes: Any) -> Any:
-    """Which of PANEL values are above zero, as a little-endian word of `packbits` bytes."""
+def _comparison(lane_order: list[int]) -> Any:
+    """An intrinsic whose bit i says whether lane `lane_order[i]` is above a bound."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        values = builder.load(builder.bitcast(data, _LANES.as_pointer()), align=4)
-        order = ir.VectorType(ir.IntType(32), PANEL)([lane ^ 7 for lane in range(PANEL)])
-        above = builder.fcmp_ordered(
-            ">", builder.shuffle_vector(values, values, order), _LANES(None)
-        )
-        return builder.zext(builder.bitcast(above, ir.IntType(PANEL)), ir.IntType(64))
+    @intrinsic
+    def compare(_: Any, lanes: Any, bound: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = item_pointer(context, builder, signature.args[0], args[0], I64(0), PANEL)
+            values = load_as(builder, first, _LANES)
+            values = builder.shuffle_vector(values, values, ir.VectorType(I32, PANEL)(lane_order))
+            above = builder.fcmp_ordered(">", values, splat(builder, args[1], PANEL))
+            return builder.zext(builder.bitcast(above, ir.IntType(PANEL)), I64)
 
-    return numba.int64(lanes), generate
+        return numba.int64(lanes, numba.float32), emit
+
+    return compare
+
+
+lanes_above = _comparison(list(range(PANEL)))
+_packed_above = _comparison([lane ^ 7 for lane in range(PANEL)])  # bytes as `packbits` makes them
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -125,7 +117,7 @@ def standardise(
 def _store_signs(tile: np.ndarray, codes: np.ndarray, first_byte: int) -> None:
     n_bytes = min(PANEL // 8, codes.shape[1] - first_byte)
     for row in range(min(TILE_ROWS, len(codes))):
-        bits = _sign_bits(tile[row])
+        bits = _packed_above(tile[row], np.float32(0))
         for byte in range(PANEL // 8):
             if byte < n_bytes:
                 codes[row, np.uintp(first_byte + byte)] = bits >> 8 * byte
@@ -153,7 +145,7 @@ def encode_signs(
             return start + zero_row
         for panel in range(len(panels)):
             for row in range(start, stop, TILE_ROWS):
-                _multiply_tile(block[row - start :], panels[panel], offsets[panel, 0], tile)
+                multiply_tile(block[row - start :], panels[panel], offsets[panel, 0], tile)
                 _store_signs(tile, codes[row:], panel * PANEL // 8)
     return -1
 
@@ -169,7 +161,7 @@ def project(rows: np.ndarray, panels: np.ndarray, offsets: np.ndarray, out: np.n
             for dimension in range(rows.shape[1]):
                 block[row, dimension] = rows[start + row, dimension]
         for panel in range(len(panels)):
-            _multiply_tile(block, panels[panel], offsets[panel, 0], tile)
+            multiply_tile(block, panels[panel], offsets[panel, 0], tile)
             for row in range(count):
                 target = out[start + row, panel * PANEL :]
                 for lane in range(min(PANEL, len(target))):

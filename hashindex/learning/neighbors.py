@@ -1,0 +1,93 @@
+"""Exact Euclidean neighbours, with no rows × references matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.execution import spans
+from hashindex.kernels.nearest import keep_highest, list_marks
+from hashindex.kernels.projection import PANEL, TILE_ROWS, to_panels
+from hashindex.learning.job import Job, block_rows
+
+_CACHED_BYTES = 2**18  # of rows, which every panel of references passes over
+_NO_BOUNDS, _NO_MARKS = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
+
+
+class SparseRows(NamedTuple):
+    """Row i has entries in `columns[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray  # int64
+    columns: np.ndarray  # uint16
+
+
+def squared_norms(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("...j,...j->...", rows, rows)
+
+
+class References:
+    """Rows laid out so that the highest score, x·r − ‖r‖²/2, marks the one nearest to x."""
+
+    def __init__(self, rows: np.ndarray, first_id: int = 0, by_product: bool = False) -> None:
+        self.panels, self.first_id = to_panels(rows.T), first_id
+        self.offsets = np.full((len(self.panels), PANEL), -np.inf, np.float32)
+        self.offsets.flat[: len(rows)] = 0 if by_product else -squared_norms(rows) / 2
+
+
+class Nearest:
+    """The k nearest of all the references that some rows have met so far."""
+
+    def __init__(self, rows: np.ndarray, k: int) -> None:
+        self._rows = np.zeros((len(rows) + TILE_ROWS, rows.shape[1]), np.float32)
+        self._rows[: len(rows)] = rows
+        self.scores = np.full((len(rows), k), -np.inf, np.float32)
+        self._ids = np.zeros((len(rows), k), np.int64)
+
+    def meet(self, references: References) -> None:
+        self._meet(references, _NO_BOUNDS, _NO_MARKS)
+
+    def meet_and_list(self, references: References, bounds: np.ndarray) -> SparseRows:
+        """Also list, for each row, the references that score above its bound."""
+        marks = np.empty((len(bounds), len(references.panels)), np.uint32)
+        self._meet(references, bounds.astype(np.float32), marks)
+        offsets = np.append(0, np.bitwise_count(marks).sum(axis=1, dtype=np.int64).cumsum())
+        columns = np.empty(offsets[-1], np.uint16)
+        list_marks(marks, columns)
+        return SparseRows(offsets, columns)
+
+    def result(self) -> tuple[np.ndarray, np.ndarray]:
+        """Squared distances and ids, nearest first."""
+        order = np.argsort(-self.scores, axis=1, kind="stable")
+        norms = squared_norms(self._rows[:-TILE_ROWS])[:, None]
+        distances = np.maximum(norms - 2 * np.take_along_axis(self.scores, order, 1), 0)
+        return distances, np.take_along_axis(self._ids, order, 1)
+
+    def _meet(self, references: References, bounds: np.ndarray, marks: np.ndarray) -> None:
+        row_bytes = self._rows[0].nbytes + 12 * self.scores.shape[1]
+        size = TILE_ROWS * max(8, _CACHED_BYTES // (TILE_ROWS * row_bytes))
+        for start, stop in spans(len(self.scores), size):
+            keep_highest(
+                self._rows[start:],
+                references.panels,
+                references.offsets,
+                references.first_id,
+                self.scores[start:stop],
+                self._ids[start:stop],
+                bounds[start:stop],
+                marks[start:stop],
+            )
+
+
+def nearest(
+    rows: np.ndarray, references: np.ndarray, k: int, job: Job, stage: str = ""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances to each row's k nearest references and their numbers, nearest first."""
+    laid_out = References(references)
+
+    def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        found = Nearest(rows[block], min(k, len(references)))
+        found.meet(laid_out)
+        return found.result()
+
+    size = min(1024, block_rows(rows.shape[1] + 8 * k))
+    distances, ids = zip(*job.map(search, len(rows), size, stage), strict=True)
+    return np.concatenate(distances), np.concatenate(ids)
