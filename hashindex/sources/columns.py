@@ -1,150 +1,75 @@
-"""Ids and attributes: one value for each row, kept exactly or refused."""
+"""Ids and attributes: one value for each row, from memory or from a file."""
 
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from hashindex.errors import InputError, LimitError
-from hashindex.limits import MAX_TEXT_BYTES
-from hashindex.sources.formats import is_path, open_matrix
+from hashindex.errors import InputError
+from hashindex.sources.files import File, is_path, locate
+from hashindex.sources.formats import format_of, open_matrix
+from hashindex.sources.values import Column, column_of
 from hashindex.strings import Strings
 
-Column = np.ndarray | Strings
-
-_EXACT_IN_FLOAT = 2**53
+_ID_ROLES = ("ids", "allow", "delete")
 
 
-def open_column(values: Any, name: str) -> Column:
+def open_column(
+    values: Any, name: str, *, column: str | int | None = None, as_text: bool = False
+) -> Column:
     """A list, an array, a pandas or Arrow column or a file, as int64, float64 or strings.
 
-    A str is a path. `name` says in messages what the column is for.
+    Args:
+        values: a str is a path.
+        name: what the values are for, in messages. In a table, the column of this name is read.
+        column: another column of a table, or an array of a Zarr group or an HDF5 file.
+        as_text: keep a text file's values as strings even if all are numbers, and write other
+            sources' integers as strings.
     """
-    if isinstance(values, Strings):
-        return checked_strings(values, name)
-    library = type(values).__module__.partition(".")[0]
-    if is_path(values) or library == "zarr":
-        matrix = open_matrix(values, allow_missing_chunks=True)
-        values = matrix.read(0, matrix.shape[0]) if matrix.shape else None
-    elif library == "pyarrow":
-        values = values.to_pylist()
-    elif isinstance(values, range):
-        values = np.asarray(values) if values else []
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked values; give a value for every row")
-    if hasattr(values, "__array__"):
-        return _from_array(_without_nulls(values, name), name)
-    if isinstance(values, bytes | dict) or not hasattr(values, "__iter__"):
-        raise InputError(f"{name} must be a list, an array or a path, not {type(values).__name__}")
-    return _from_list(list(values), name)
+    if is_path(values):
+        values = _from_file(locate(values), name, column, as_text)
+    elif hasattr(values, "readable"):
+        values = _from_text(values, "the input", name, column, as_text, table=False)
+    elif type(values).__module__.startswith("zarr"):
+        values = _whole(values, column)
+    found = column_of(values, name)
+    if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
+        return Strings.from_list(list(map(str, found.tolist())))
+    return found
 
 
-def checked_strings(strings: Strings, name: str) -> Strings:
-    lengths = np.diff(strings.offsets)
-    if len(lengths) and lengths.max() > MAX_TEXT_BYTES:
-        raise LimitError(
-            f"row {lengths.argmax():,} of {name} is {lengths.max():,} bytes long, "
-            f"and the limit is {MAX_TEXT_BYTES:,}"
-        )
-    return strings
+def _from_file(file: File, name: str, column: str | int | None, as_text: bool) -> Any:
+    form = format_of(file)
+    if form == "parquet":
+        from hashindex.sources.parquet import read_column
+
+        return read_column(file, name, column)
+    if form == "json":
+        import json
+
+        with file.reading("JSON"), file.open() as stream:
+            return json.load(stream)
+    if form != "text":
+        return _whole(file, column)
+    with file.reading("text"), file.open() as stream:
+        table = file.suffix in (".csv", ".tsv")
+        return _from_text(stream, file.name, name, column, as_text, table)
 
 
-def _without_nulls(values: Any, name: str) -> np.ndarray:
-    """pandas turns the nulls of an integer column into NaN, and rounds the other values."""
-    array = np.asarray(values)
-    if array.dtype.kind == "f" and getattr(getattr(values, "dtype", None), "kind", "f") != "f":
-        raise InputError(f"row {np.isnan(array).argmax():,} of {name} is missing; give it a value")
-    return array
+def _from_text(
+    stream: Any, file: str, name: str, column: str | int | None, as_text: bool, table: bool
+) -> Column:
+    from hashindex.sources import text_columns
+
+    strings = text_columns.read_text_column(stream, file, name, column, table)
+    if as_text:
+        return strings
+    if name in _ID_ROLES:
+        return text_columns.integers_or_strings(strings, name)
+    return text_columns.numbers_or_strings(strings, name)
 
 
-def _from_array(array: np.ndarray, name: str) -> Column:
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise InputError(f"{name} has shape {array.shape}; give one value for each row")
-    kind = array.dtype.kind
-    if kind == "u" and len(array) and array.max() >= 2**63:
-        raise _too_large(name, int(array.argmax()))
-    if kind in "biu":
-        return np.ascontiguousarray(array, np.int64)
-    if kind == "f":
-        floats = np.ascontiguousarray(array, np.float64)
-        if array.itemsize > 8 and not np.array_equal(floats, array, equal_nan=True):
-            raise InputError(f"{name} holds numbers that float64 would round; convert them first")
-        return floats
-    if kind in "OSUT":
-        return _from_list(array.tolist(), name)
-    raise InputError(f"{name} holds {array.dtype} values; convert them to numbers or strings")
-
-
-def _from_list(values: list[Any], name: str) -> Column:
-    kinds = {_kind(cls) for cls in set(map(type, values))}
-    if kinds <= {"int"}:
-        try:
-            return np.fromiter(map(int, values), np.int64, len(values))
-        except OverflowError:
-            row = next(i for i, value in enumerate(values) if not -(2**63) <= int(value) < 2**63)
-            raise _too_large(name, row) from None
-    if kinds <= {"int", "float"}:
-        for row, value in enumerate(values if "int" in kinds else ()):
-            if _kind(type(value)) == "int" and abs(int(value)) > _EXACT_IN_FLOAT:
-                raise InputError(
-                    f"row {row:,} of {name} would be rounded among floats; use one type"
-                )
-        return np.array(values, np.float64)
-    if kinds == {"bytes"}:
-        return _from_text([value.decode("utf-8", "surrogateescape") for value in values], name)
-    if kinds <= {"str", "path"}:
-        return _from_text(list(map(str, values)) if "path" in kinds else values, name)
-    first = _kind(type(values[0]))
-    row = next(i for i, value in enumerate(values) if not first or _kind(type(value)) != first)
-    raise InputError(
-        f"row {row:,} of {name} is {values[row]!r:.60}; give only numbers or only strings, "
-        "with none missing"
-    )
-
-
-def _kind(cls: type) -> str | None:
-    for kind, classes in _KINDS.items():
-        if issubclass(cls, classes):
-            return kind
-    return None
-
-
-_KINDS: dict[str, Any] = {
-    "int": (int, np.integer, np.bool_),
-    "float": (float, np.float32, np.float16),
-    "str": str,
-    "bytes": bytes,
-    "path": PurePath,
-}
-
-
-def _from_text(values: list[str], name: str) -> Strings:
-    joined = "".join(values)
-    if joined.isascii():
-        offsets = np.zeros(len(values) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, values), np.int64, len(values)), out=offsets[1:])
-        return checked_strings(Strings(offsets, np.frombuffer(joined.encode(), np.uint8)), name)
-    try:
-        joined.encode()
-    except UnicodeEncodeError:
-        for row, value in enumerate(values):
-            if not _survives(value):
-                raise InputError(
-                    f"row {row:,} of {name} has a lone surrogate, which UTF-8 cannot hold"
-                ) from None
-    return checked_strings(Strings.from_list(values), name)
-
-
-def _survives(value: str) -> bool:
-    try:
-        return value.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape") == value
-    except UnicodeEncodeError:
-        return False
-
-
-def _too_large(name: str, row: int) -> InputError:
-    return InputError(
-        f"row {row:,} of {name} does not fit in a signed 64-bit integer; give the values as strings"
-    )
+def _whole(source: Any, array: str | int | None) -> np.ndarray:
+    matrix = open_matrix(source, None if array is None else str(array))
+    if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
+        raise InputError(f"{matrix.name} has shape {matrix.shape}; give one value for each row")
+    return matrix.read(0, matrix.shape[0])

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import re
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, StorageError
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_URL = re.compile(r"^(\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
 
 
 class File(ABC):
@@ -24,6 +25,10 @@ class File(ABC):
     @property
     def suffix(self) -> str:
         return Path(self.name).suffix.lower()
+
+    @abstractmethod
+    def is_folder(self) -> bool:
+        """Whether this may be a Zarr folder. A path that surely does not exist is refused."""
 
     @abstractmethod
     def size(self) -> int: ...
@@ -44,6 +49,9 @@ class File(ABC):
         """The bytes from `start` to `stop`, read-only."""
 
     @abstractmethod
+    def zarr_store(self) -> Any: ...
+
+    @abstractmethod
     def location(self) -> dict[str, Any]:
         """Arguments that find the file again from any folder, without credentials."""
 
@@ -58,7 +66,7 @@ class File(ABC):
             raise self.failure(error, what) from None
 
     def failure(self, error: Exception, what: str) -> HashIndexError:
-        if isinstance(error, FileNotFoundError):
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
             return InputError(f"{self.name} does not exist; check the path")
         if isinstance(error, OSError) and error.strerror:
             return StorageError(f"cannot read {self.name}: {error.strerror.splitlines()[0]}")
@@ -70,6 +78,10 @@ class LocalFile(File):
     def __init__(self, path: str) -> None:
         self.name = path
         self.path = Path(path).expanduser().absolute()
+
+    def is_folder(self) -> bool:
+        with self.reading("a file"):
+            return stat.S_ISDIR(self.path.stat().st_mode)
 
     def size(self) -> int:
         return self.path.stat().st_size
@@ -98,15 +110,28 @@ class LocalFile(File):
             )
         return np.frombuffer(pages, np.uint8, offset=skip)
 
+    def zarr_store(self) -> Any:
+        from zarr.storage import LocalStore
+
+        return LocalStore(self.path, read_only=True)
+
     def location(self) -> dict[str, Any]:
         return {"source": str(self.path)}
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def locate(path: str | os.PathLike, storage_options: Mapping[str, Any] | None = None) -> File:
     address = os.fsdecode(path)
     if not address:
         raise InputError("the path is empty; give a file or a Zarr folder")
-    return LocalFile(address)
+    if not _URL.search(address):
+        return LocalFile(address)
+    from hashindex.sources.remote import RemoteFile
+
+    return RemoteFile(address, storage_options or {})
 
 
 def _stamp(path: str | Path) -> str:

@@ -1,53 +1,89 @@
-"""Picks the reader for a path or an object."""
+"""Picks the reader for a file or an object. Each library is imported only for its own format."""
 
-import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.sources import flat
-from hashindex.sources.files import File, LocalFile, locate
-from hashindex.sources.matrix import Matrix, MemoryMatrix
+from hashindex.sources.files import File
+from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
+
+TEXT = ("text", "json")
+STRING_KINDS = "OSUT"
+
+_FORMATS = {
+    ".npy": "npy",
+    ".zip": "zarr",
+    ".json": "json",
+    **dict.fromkeys(flat.VECS_TYPES, "vecs"),
+    **dict.fromkeys(flat.BIN_TYPES, "bin"),
+    **dict.fromkeys([".h5", ".hdf5", ".hdf", ".h5ad"], "hdf5"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+}
+_FLAT = {"npy": flat.open_npy, "vecs": flat.open_vecs, "bin": flat.open_bin}
 
 
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+def format_of(file: File) -> str:
+    """A folder is Zarr, and a file with no known ending is text."""
+    if file.suffix == ".npz":
+        raise InputError(f"{file.name} is an archive; unzip it and give one of its .npy files")
+    return "zarr" if file.is_folder() else _FORMATS.get(file.suffix, "text")
 
 
 def open_matrix(
     source: Any,
-    *,
     array: str | None = None,
+    id_column: str | int | None = None,
     allow_missing_chunks: bool = False,
-    storage_options: Mapping[str, Any] | None = None,
 ) -> Matrix:
-    """The numbers of a file or an object, in their stored type."""
-    if is_path(source):
-        return _open_file(locate(source, storage_options), array, allow_missing_chunks)
-    if type(source).__module__.partition(".")[0] == "zarr":
-        from hashindex.sources.zarr_arrays import adopt_zarr
+    """The values of a `File` or an object, in their stored type."""
+    form = format_of(source) if isinstance(source, File) else type(source).__module__.split(".")[0]
+    if form == "parquet":
+        from hashindex.sources.parquet import ParquetMatrix
 
-        return adopt_zarr(source, array, allow_missing_chunks)
+        return ParquetMatrix(source, array, id_column)
+    if form in TEXT:
+        raise InputError(
+            f"{source.name} is not a file of vectors; those end in .zarr, .npy, .fvecs, .fbin, "
+            ".h5, .parquet or the like, and text is read as codes (--codes)"
+        )
+    refuse_unused("an array", id_column=None if id_column in NO_IDS else id_column)
+    if form == "zarr":
+        from hashindex.sources.zarr_arrays import adopt_zarr, open_zarr
+
+        opener: Any = open_zarr if isinstance(source, File) else adopt_zarr
+        return opener(source, array, allow_missing_chunks)
+    if form == "hdf5":
+        from hashindex.sources.hdf5 import Hdf5Matrix
+
+        return Hdf5Matrix(source, array)
+    if form in ("dask", "xarray", "h5py") and not hasattr(source, "columns"):
+        from hashindex.sources.lazy import open_lazy
+
+        return open_lazy(source, array)
+    refuse_unused("a single array", array=array)
+    if isinstance(source, File):
+        return _FLAT[form](source)
+    if form == "scipy":
+        raise InputError("the matrix is sparse; give a dense one, or write it to Zarr")
     if np.ma.is_masked(source):
         raise InputError("the array has masked values; fill them or drop their rows")
     try:
-        return MemoryMatrix(np.asarray(source))
+        values = np.asarray(source)
+        if (
+            values.dtype == object
+            and values.ndim == 1
+            and isinstance(next(iter(values), 0), np.ndarray | list)
+        ):
+            values = np.stack(list(values))  # a pandas or Arrow column of vectors
     except ValueError:
         raise InputError("the rows differ in length; give a matrix") from None
+    return MemoryMatrix(values)
 
 
-def _open_file(file: File, array: str | None, allow_missing: bool) -> Matrix:
-    assert isinstance(file, LocalFile)
-    if not file.path.exists():
-        raise InputError(f"{file.name} does not exist; check the path")
-    if file.path.is_dir() or file.suffix == ".zip":
-        from hashindex.sources.zarr_arrays import open_zarr
-
-        return open_zarr(file, array, allow_missing)
-    if file.suffix in flat.VECS_TYPES:
-        return flat.open_vecs(file)
-    if file.suffix in flat.BIN_TYPES:
-        return flat.open_bin(file)
-    return flat.open_npy(file)
+def refuse_unused(what: str, **options: Any) -> None:
+    for option, value in options.items():
+        if value is not None:
+            flag = option.replace("_", "-")
+            raise InputError(f"{option}= (--{flag}) does not apply to {what}; leave it out")

@@ -12,6 +12,8 @@ from hashindex.errors import InputError, LimitError
 from hashindex.execution import spans
 from hashindex.strings import Strings
 
+NO_IDS = (0, "0", "none")  # as `id_column`
+
 
 class Matrix(ABC):
     """An array of any shape and type, read along its first axis."""
@@ -29,6 +31,10 @@ class Matrix(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str: ...
+
+    def strings(self, start: int, stop: int) -> Strings | None:
+        """Rows of text, where the format can give them without an object for each."""
+        return None
 
     def location(self) -> dict[str, Any] | None:
         return None

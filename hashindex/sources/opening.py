@@ -1,5 +1,7 @@
 """Opens whatever a user gives as vectors or as codes."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +11,13 @@ from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
 from hashindex.sources.base import Source
 from hashindex.sources.codes import Codes, ReadyCodes, wrong_width
-from hashindex.sources.formats import open_matrix
-from hashindex.sources.matrix import MemoryMatrix
+from hashindex.sources.files import File, is_path, locate
+from hashindex.sources.formats import STRING_KINDS, TEXT, format_of, open_matrix, refuse_unused
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, whole_number
 
 _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
+_HEX = re.compile(r"\s*(hash=)?(0x)?[0-9a-f]+\s*", re.IGNORECASE)
 
 
 def open_vectors(
@@ -41,14 +44,9 @@ def open_vectors(
                 return ReadyVectors(rows, width)
     if isinstance(source, Source):
         return _of_kind(source, "vectors")
-    return Vectors(
-        open_matrix(
-            source,
-            array=array,
-            allow_missing_chunks=allow_missing_chunks,
-            storage_options=storage_options,
-        )
-    )
+    if is_path(source):
+        source = locate(source, storage_options)
+    return Vectors(open_matrix(source, array, id_column, allow_missing_chunks))
 
 
 def open_codes(
@@ -70,10 +68,11 @@ def open_codes(
     Args:
         n_bits: the length of a code. Shorter hex values are then padded on the left.
         layout: "packed" or "ubinary" (bytes), "binary" (bytes minus 128), "bits" (one 0/1 or ±1
-            in each element) or "integers". It is needed only where the values leave it open.
+            in each element) or "integers"; for text "hex", "bits" or "integers" (decimal). It
+            is needed only where the values leave it open.
         bit_order: "little" where dimension 0 is the low bit, as in Faiss's encoders.
         column, id_column: the columns of a table that hold the hash and its id, by name or by
-            number from 1.
+            number from 1. An `id_column` of 0 takes no ids.
         array, allow_missing_chunks, storage_options: as for `open_vectors`.
     """
     if (
@@ -97,15 +96,81 @@ def open_codes(
             raise wrong_width(source.name, source.width, n_bits or 0)
         return source
     bit_order = one_of(bit_order, "bit_order", ("big", "little"))
-    if isinstance(source, bytes | bytearray):
-        return Codes(MemoryMatrix(np.frombuffer(source, np.uint8)), n_bits, "packed", bit_order)
-    matrix = open_matrix(
-        source,
-        array=array,
-        allow_missing_chunks=allow_missing_chunks,
-        storage_options=storage_options,
-    )
+    options: dict[str, Any] = {"n_bits": n_bits, "layout": layout, "bit_order": bit_order}
+    if isinstance(source, str) and is_hex(source):
+        source = [source]
+    if is_path(source):
+        source = locate(source, storage_options)
+    if hasattr(source, "readable") or (isinstance(source, File) and format_of(source) in TEXT):
+        from hashindex.sources.written import open_text
+
+        refuse_unused("text", array=array)
+        return open_text(source, column=column, id_column=id_column, **options)
+    if isinstance(source, File) and format_of(source) == "parquet":
+        array, column = array or column, None  # type: ignore[assignment]
+    refuse_unused("an array", column=column)
+    if isinstance(source, Mapping) and not hasattr(source, "attrs"):
+        from hashindex.sources.written import open_pairs
+
+        return open_pairs(list(source.items()), "the mapping", id_column, **options)
+    source, layout = _plain_values(source, n_bits, layout)
+    matrix = open_matrix(source, array, id_column, allow_missing_chunks)
+    if matrix.dtype.kind in STRING_KINDS:
+        from hashindex.sources.written import open_strings
+
+        return open_strings(matrix, n_bits, layout, bit_order)
     return Codes(matrix, n_bits, layout, bit_order)
+
+
+def is_hex(argument: str) -> bool:
+    """Whether a string is a code rather than a path. A file of that name wins."""
+    return bool(_HEX.fullmatch(argument)) and not os.path.exists(argument)  # noqa: PTH110
+
+
+def natural_kind(
+    source: str, *, array: str | None = None, storage_options: Mapping[str, Any] | None = None
+) -> str | None:
+    """What a file holds by its format and type: "vectors", "codes", or None if it may be either."""
+    file = locate(source, storage_options)
+    if is_hex(source) or (form := format_of(file)) in TEXT:
+        return "codes"
+    if form in ("vecs", "bin"):
+        return "vectors"
+    matrix = open_matrix(file, array, 0, allow_missing_chunks=True)
+    kind, size = matrix.dtype.kind, matrix.dtype.itemsize
+    if kind in STRING_KINDS or (kind in "iu" and size == 8 and matrix.shape[1:] in ((), (1,))):
+        return "codes"
+    unsigned_words = kind == "u" and size == 8
+    return (
+        None
+        if (size == 1 or unsigned_words) and "scale_factor" not in matrix.attributes
+        else "vectors"
+    )
+
+
+def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[Any, str | None]:
+    """Python's bytes and integers as arrays, which NumPy would truncate or round."""
+    if isinstance(source, bytes | bytearray | int | np.integer):
+        source = [source]
+    if not isinstance(source, list | tuple):
+        return source, layout
+    if not source:
+        return np.empty(0, str), None
+    if all(isinstance(value, bytes | bytearray) for value in source):
+        if len(set(map(len, source))) > 1:
+            raise InputError("the codes differ in length; give codes of the same length")
+        return np.frombuffer(b"".join(source), np.uint8).reshape(
+            len(source), -1
+        ), layout or "packed"
+    if isinstance(source[0], str):
+        return np.array(source, object), layout
+    if all(type(value) is int for value in source) and max(source) >= 2**63:
+        if (n_bits or 64) > 64:
+            return np.array([hex(value) for value in source], object), "hex"
+        if min(source) < -(2**63) or max(source) >= 2**64:
+            raise InputError("an integer has more than 64 bits; give the length as n_bits")
+        return np.array([value % 2**64 for value in source], np.uint64), layout
+    return source, layout
 
 
 def reopen(location: Mapping[str, Any]) -> Source:

@@ -1,6 +1,5 @@
 """What the sources of vectors and of codes share: a matrix, and a conversion of its rows."""
 
-import copy
 from abc import abstractmethod
 from typing import Any
 
@@ -14,6 +13,8 @@ RowNumbers = range | np.ndarray
 
 
 class MatrixSource(Source):
+    origin: dict[str, Any] | None = None  # the location of text whose rows were parsed up front
+
     def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
         self.matrix, self._options = matrix, options
         self.name, self.n_rows, self.width = matrix.name, matrix.shape[0], width
@@ -51,13 +52,23 @@ class MatrixSource(Source):
         return " ".join([self.kind, self.matrix.fingerprint(), *options])
 
     def location(self) -> dict[str, Any] | None:
+        if self.origin:
+            return {"kind": self.kind, **self.origin}
         place = self.matrix.location()
         return place and {"kind": self.kind, **place, **self._options}
 
     def section(self, start: int, stop: int) -> Source:
-        part = copy.copy(self)
-        part.matrix, part.ids = self.matrix.section(start, stop), None
+        part = object.__new__(type(self))
+        part.__dict__.update(vars(self), matrix=self.matrix.section(start, stop), ids=None)
+        part.origin = None
         return part
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if not self.origin:
+            return super().__reduce_ex__(protocol)
+        from hashindex.sources.opening import reopen
+
+        return reopen, (self.location(),)
 
 
 class ReadyArray(Source):

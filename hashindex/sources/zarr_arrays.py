@@ -3,6 +3,7 @@
 import math
 import os
 import warnings
+import zipfile
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -15,10 +16,12 @@ from zarr.storage import LocalStore, ZipStore
 from hashindex.errors import InputError
 from hashindex.sources.files import File, LocalFile
 from hashindex.sources.matrix import Matrix, choose_array, content_digest, runs
+from hashindex.sources.remote import with_retries
 from hashindex.sources.zarr_chunks import Cell, Chunks
 
 _READ_AHEAD_BYTES = 2**25
 _MAX_REQUESTS = 32
+_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
 class ZarrMatrix(Matrix):
@@ -120,14 +123,15 @@ class ZarrMatrix(Matrix):
     def location(self) -> dict[str, Any] | None:
         if self._file is None:
             return None
-        options = {"array": self._path or None, "allow_missing_chunks": self._allow_missing}
+        inner = self._path.removeprefix(_root(self._file)).lstrip("/")
+        options = {"array": inner or None, "allow_missing_chunks": self._allow_missing}
         return self._file.location() | options
 
 
 def open_zarr(file: File, array: str | None, allow_missing: bool) -> Matrix:
     with file.reading("a Zarr array"):
         try:
-            node = zarr.open(_store(file), mode="r")
+            node = with_retries(lambda: zarr.open(_store(file), path=_root(file), mode="r"))
         except zarr.errors.NodeNotFoundError:
             raise InputError(
                 f"{file.name} holds no Zarr array or group; give the folder that has "
@@ -144,9 +148,6 @@ def adopt_zarr(node: zarr.Array | zarr.Group, array: str | None, allow_missing: 
     return ZarrMatrix(_array_in(node, "the Zarr group", array), file, allow_missing)
 
 
-_MARKERS = ("zarr.json", ".zarray", ".zgroup")
-
-
 def _array_in(node: zarr.Array | zarr.Group, name: str, wanted: str | None) -> zarr.Array:
     if isinstance(node, zarr.Array):
         if wanted is not None:
@@ -161,7 +162,17 @@ def _array_in(node: zarr.Array | zarr.Group, name: str, wanted: str | None) -> z
 
 
 def _store(file: File) -> Any:
-    assert isinstance(file, LocalFile)
     if file.suffix != ".zip":
-        return LocalStore(file.path, read_only=True)
+        return file.zarr_store()
+    if not isinstance(file, LocalFile):
+        raise InputError(f"{file.name} is a remote zip file; download it, or unzip it where it is")
     return ZipStore(file.path, mode="r")
+
+
+def _root(file: File) -> str:
+    """`zip -r` puts the Zarr folder inside the archive, where Zarr itself puts its content."""
+    if file.suffix != ".zip":
+        return ""
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        paths = [name.rpartition("/") for name in archive.namelist()]
+    return min((folder for folder, _, name in paths if name in _MARKERS), key=len, default="")

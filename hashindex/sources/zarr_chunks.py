@@ -18,6 +18,8 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import LocalStore
 
+from hashindex.sources.remote import with_retries
+
 Cell = tuple[int, ...]  # a chunk's place in the grid
 Extent = tuple[str, int, int | None]  # a key, and a slice of its bytes
 
@@ -126,7 +128,7 @@ class Chunks:
         async def get_all() -> list[bytes | None]:
             return await asyncio.gather(*map(self._request, extents))
 
-        return sync(get_all())
+        return with_retries(lambda: sync(get_all()))
 
     def _read_file(self, key: str, start: int, stop: int | None) -> bytes | None:
         assert self.folder is not None

@@ -1,0 +1,243 @@
+"""Splits delimited text into fields, and reads fields as codes or integers.
+
+A field is the bytes `text[start:stop]`, so one parser serves files, lists and Arrow columns.
+"""
+
+import numpy as np
+
+from hashindex.kernels.jit import kernel, subroutine
+
+WHOLE_LINE = -1  # as a delimiter
+BLANKS = 32  # as a delimiter: any run of spaces and tabs
+
+# Why `split_fields` stopped.
+DONE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, COMMENT_OR_ROW = range(4)
+
+_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _MINUS, _ZERO = b"\t\n\r \"#'-0"
+_DIGITS = np.full(256, 255, np.uint8)
+_DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_HASH_PREFIX = np.frombuffer(b"hash=", np.uint8)
+
+_u = np.uint64  # an unsigned index needs no check for wrapping around
+
+
+@subroutine
+def _is_blank(byte: int, delimiter: int) -> bool:
+    return byte == _SPACE or (byte == _TAB and delimiter != _TAB)
+
+
+@subroutine
+def _ends_field(byte: int, delimiter: int) -> bool:
+    return byte in (delimiter, _LF, _CR) or (byte == _TAB and delimiter == BLANKS)
+
+
+@subroutine
+def _quoted_end(text: np.ndarray, start: int, delimiter: int) -> int:
+    """Just past the closing quote; 0 if the quote is a plain character, -1 if the text ran out."""
+    at = start + 1
+    while at < len(text):
+        if text[at] != _QUOTE:
+            at += 1
+        elif at + 1 < len(text) and text[at + 1] == _QUOTE:
+            at += 2
+        else:
+            after = at + 1
+            while after < len(text) and delimiter != BLANKS and _is_blank(text[after], delimiter):
+                after += 1
+            return at + 1 if after == len(text) or _ends_field(text[after], delimiter) else 0
+    return -1
+
+
+@kernel
+def split_fields(
+    text: np.ndarray,
+    final: bool,
+    delimiter: int,
+    n_fields: int,
+    comments: bool,
+    columns: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+) -> tuple[int, int, int]:
+    """Find the wanted `columns` of each row in `text`, which ends with a line break.
+
+    Rows may have `n_fields` fields, or any number if that is 0. A quoted field keeps its quotes.
+    Returns the number of rows, the offset of the first line not taken, and why it was not.
+    """
+    n, row, at = len(text), 0, 0
+    last_wanted = 0
+    for column in columns:
+        last_wanted = max(last_wanted, column)
+    while at < n and row < starts.shape[1]:
+        line, field, filled, comment = at, 0, 0, False
+        while True:
+            while _is_blank(text[_u(at)], delimiter):
+                at += 1
+            start, stop = at, 0
+            if field == 0 and comments and text[at] == _HASH:
+                comment = True
+            elif text[at] == _QUOTE and not comment:
+                stop = _quoted_end(text, at, delimiter)
+                if stop < 0 and not final:
+                    return row, line, DONE
+                at = max(at, stop)
+            # Between blanks, the last field is the rest of the line: a file name may hold spaces.
+            last = delimiter == BLANKS and field + 1 == n_fields
+            ending = WHOLE_LINE if last else delimiter
+            if stop <= 0 or ending != BLANKS:
+                while not _ends_field(text[_u(at)], ending):
+                    at += 1
+            stop = at
+            while stop > start and _is_blank(text[_u(stop - 1)], delimiter):
+                stop -= 1
+            for i in range(len(columns)):
+                if columns[i] == field:
+                    starts[i, row], stops[i, row] = start, stop
+            field += 1
+            if stop > start:
+                filled = field
+            at += 1
+            if text[_u(at - 1)] == _LF or text[_u(at - 1)] == _CR:
+                break
+        if comment:
+            names_row = len(columns) > 1 and columns[1] == 0 and filled == n_fields
+            if names_row and text[line + 1] != _SPACE:
+                return row, line, COMMENT_OR_ROW
+        elif filled:
+            if field <= last_wanted:
+                return row, line, TOO_FEW_FIELDS
+            if 0 < n_fields < filled:
+                return row, line, TOO_MANY_FIELDS
+            row += 1
+    return row, at, DONE
+
+
+@kernel
+def copy_fields(
+    text: np.ndarray, starts: np.ndarray, stops: np.ndarray, out: np.ndarray, ends: np.ndarray
+) -> None:
+    """Copy fields to `out` without their quotes, noting in `ends` where each one stops."""
+    size = 0
+    for row in range(len(starts)):
+        at, stop = starts[row], stops[row]
+        quoted = stop - at > 1 and text[at] == _QUOTE and _closes_at(text, at, stop)
+        if quoted:
+            at, stop = at + 1, stop - 1
+            if text[at] == _APOSTROPHE and starts_formula(text, at, stop):
+                at += 1  # the apostrophe that keeps a spreadsheet from running it
+        while at < stop:
+            out[_u(size)] = text[_u(at)]
+            size += 1
+            at += 2 if quoted and text[_u(at)] == _QUOTE else 1
+        ends[row] = size
+
+
+@subroutine
+def _closes_at(text: np.ndarray, start: int, stop: int) -> bool:
+    at = start + 1
+    while at < stop - 1:
+        if text[at] == _QUOTE and text[at + 1] != _QUOTE:
+            return False
+        at += 2 if text[at] == _QUOTE else 1
+    return at == stop - 1 and text[at] == _QUOTE
+
+
+@subroutine
+def starts_formula(text: np.ndarray, start: int, stop: int) -> bool:
+    """Whether text begins with one of = + - @, after any apostrophes."""
+    while start < stop and text[start] == _APOSTROPHE:
+        start += 1
+    return start < stop and text[start] in (61, 43, 45, 64)
+
+
+@subroutine
+def _digit_span(text: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """A value without the blanks, quotes, `hash=` and `0x` around it."""
+    while start < stop and text[start] in (_SPACE, _TAB, _QUOTE):
+        start += 1
+    while start < stop and text[stop - 1] in (_SPACE, _TAB, _QUOTE, _LF, _CR):
+        stop -= 1
+    prefixed = stop - start > 5
+    for i in range(5):
+        prefixed = prefixed and text[start + i] | 32 == _HASH_PREFIX[i]
+    if prefixed:
+        start += 5
+    if stop - start > 2 and text[start] == _ZERO and text[start + 1] | 32 == 120:
+        start += 2
+    return start, stop
+
+
+@kernel
+def parse_codes(
+    text: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    digit_bits: int,
+    n_bits: int,
+    pad: bool,
+    codes: np.ndarray,
+) -> int:
+    """Read each field as an integer of `n_bits`, in base 16 or 2, into a row of `codes`.
+
+    Only with `pad` may it lack leading zeros. Returns the first row that is no such integer, or -1.
+    """
+    n_bytes, n_digits = codes.shape[1], (n_bits + digit_bits - 1) // digit_bits
+    whole_bytes = digit_bits == 4 and n_bits % 8 == 0
+    for row in range(len(starts)):
+        start, stop = starts[row], stops[row]
+        if whole_bytes and stop - start == n_digits:
+            seen = 0
+            for i in range(n_bytes):
+                high, low = _DIGITS[text[_u(start + 2 * i)]], _DIGITS[text[_u(start + 2 * i + 1)]]
+                seen |= high | low
+                codes[row, i] = high << 4 | low
+            if seen < 16:
+                continue
+        start, stop = _digit_span(text, start, stop)
+        if not (stop - start == n_digits or (pad and 0 < stop - start < n_digits)):
+            return row
+        # From the last digit up, behind the padding bits.
+        byte, pending, n_pending = n_bytes - 1, 0, 8 * n_bytes - n_bits
+        for at in range(stop - 1, start - 1, -1):
+            digit = np.int64(_DIGITS[text[_u(at)]])
+            if digit >> digit_bits:
+                return row
+            pending |= digit << n_pending
+            n_pending += digit_bits
+            if n_pending >= 8:
+                codes[row, byte] = pending & 255
+                byte, pending, n_pending = byte - 1, pending >> 8, n_pending - 8
+        if pending and byte < 0:
+            return row
+        for i in range(byte, -1, -1):
+            codes[row, i] = pending
+            pending = 0
+    return -1
+
+
+@kernel
+def parse_integers(
+    text: np.ndarray, starts: np.ndarray, stops: np.ndarray, as_bits: bool, values: np.ndarray
+) -> int:
+    """Read each field as a decimal int64. Returns the first row that is none, or -1.
+
+    A field must be written as the integer prints, so that no text is lost. With `as_bits`, only
+    its 64 bits matter: it may be quoted, have leading zeros or be unsigned.
+    """
+    for row in range(len(starts)):
+        start, stop = starts[row], stops[row]
+        if as_bits and stop - start > 2 and text[start] == _QUOTE == text[stop - 1]:
+            start, stop = start + 1, stop - 1
+        negative = start < stop and text[start] == _MINUS
+        start += negative
+        if start == stop or (not as_bits and text[start] == _ZERO and stop - start + negative > 1):
+            return row
+        most = _u(2**63) if negative else _u(2**64 - 1) if as_bits else _u(2**63 - 1)
+        tenth, value = most // _u(10), _u(0)
+        for at in range(start, stop):
+            digit = _u(_DIGITS[text[_u(at)]])
+            if digit > _u(9) or value > tenth or value * _u(10) > most - digit:
+                return row
+            value = value * _u(10) + digit
+        values[row] = -np.int64(value) if negative else np.int64(value)
+    return -1

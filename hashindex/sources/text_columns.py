@@ -1,0 +1,124 @@
+"""Ids and attributes from text: a list with one on each line, or a column of a table."""
+
+import re
+from typing import IO
+
+import numpy as np
+
+from hashindex.errors import InputError
+from hashindex.kernels import parsing
+from hashindex.sources.delimited import (
+    DELIMITERS,
+    ID_NAMES,
+    Row,
+    TextReader,
+    column_list,
+    column_number,
+    id_column_in,
+    plain,
+)
+from hashindex.sources.spool import StringSpool
+from hashindex.sources.values import Column, checked_strings
+from hashindex.strings import Strings
+
+_NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_MISSING = ("", "na", "n/a", "nan", "null", "none")
+_HEADERS = (*ID_NAMES, "label", "labels")
+
+
+def read_text_column(
+    stream: IO[bytes], file: str, name: str, column: str | int | None, table: bool
+) -> Strings:
+    """One column of a `table`, or else whole lines. `name` says what the values are for."""
+    reader = TextReader(stream, file)
+    delimiter = _delimiter(reader) if table or column is not None else None
+    rows = reader.sample(delimiter, comments=bool(delimiter))
+    if not rows:
+        return Strings.from_list([])
+    n_fields = max(len(fields) for _, fields in rows)
+    # The name of a role, such as "attribute 'year'", ends with the name of its column.
+    own_name = plain(name.split()[-1])
+    if n_fields == 1 and column in (None, 1, "1"):
+        position, heading = 0, _list_heading(rows, own_name, table)
+    else:
+        position, heading = _table_heading(rows, n_fields, own_name, column, file)
+        n_fields = len(rows[max(heading - 1, 0)][1])
+    reader.skip(rows[heading - 1][0] if heading else 0)
+    values = StringSpool()
+    # Listed twice, the first column is checked as an id that may start with a #.
+    for block in reader.blocks(delimiter, [position] * 2, n_fields, comments=bool(delimiter)):
+        values.append(block.strings(0))
+    return checked_strings(values.finish(), name)
+
+
+def integers_or_strings(strings: Strings, name: str) -> Column:
+    """Integers where each value is written just as one prints, so that "007" stays a string."""
+    integers = np.empty(len(strings), np.int64)
+    starts, stops = strings.offsets[:-1], strings.offsets[1:]
+    if parsing.parse_integers(strings.text, starts, stops, False, integers) < 0:
+        return integers
+    return checked_strings(strings, name)
+
+
+def numbers_or_strings(strings: Strings, name: str) -> Column:
+    column = integers_or_strings(strings, name)
+    if not isinstance(column, Strings) or not all(map(_number_or_gap, column[:100].tolist())):
+        return column
+    values = column.tolist()
+    gaps = [row for row, value in enumerate(values) if not _NUMBER.fullmatch(value)]
+    if not gaps:
+        return np.array(values, np.float64)
+    if len(gaps) < len(values) and all(values[row].lower() in _MISSING for row in gaps):
+        raise InputError(f"row {gaps[0]:,} of {name} is missing among numbers; give it a value")
+    return column
+
+
+def _number_or_gap(value: str) -> bool:
+    return bool(_NUMBER.fullmatch(value)) or value.lower() in _MISSING
+
+
+def _delimiter(reader: TextReader) -> str | None:
+    """The one that splits the most rows alike."""
+
+    def rows_alike(delimiter: str) -> int:
+        counts = [len(fields) for _, fields in reader.sample(delimiter)]
+        alike = max(counts.count(count) * (count > 1) for count in {1, *counts})
+        return alike if 2 * alike > len(counts) else 0
+
+    best = max("\t" + DELIMITERS, key=rows_alike)
+    return best if rows_alike(best) else None
+
+
+def _list_heading(rows: list[Row], own_name: str, table: bool) -> int:
+    first, *rest = [fields[0] for _, fields in rows]
+    if first.casefold().replace("_", "") in (*_HEADERS, own_name):
+        return 1
+    return int(
+        table and bool(rest) and not _NUMBER.fullmatch(first) and all(map(_NUMBER.fullmatch, rest))
+    )
+
+
+def _table_heading(
+    rows: list[Row], n_fields: int, own_name: str, column: str | int | None, file: str
+) -> tuple[int, int]:
+    """The position of the wanted column, and how many rows come before the data."""
+    titles = next((i for i, (_, fields) in enumerate(rows) if sum(map(bool, fields)) > 1), 0)
+    header = rows[titles][1]
+    names = list(map(plain, header))
+    if column is not None:
+        position = column_number(column, header, n_fields, file)
+        below = [fields[position : position + 1] for _, fields in rows[titles + 1 :]]
+        listed = [(0, fields or [""]) for fields in [header[position : position + 1], *below]]
+        named = plain(str(column)) in names and not str(column).isdecimal()
+        has_header = (
+            named or id_column_in(header) is not None or _list_heading(listed, own_name, True)
+        )
+        return position, titles + bool(has_header)
+    if own_name in names:
+        return column_number(own_name, header, n_fields, file), titles + 1
+    if own_name in ("ids", "allow", "delete") and (found := id_column_in(header)) is not None:
+        return found, titles + 1
+    raise InputError(
+        f"{file} has several columns; choose one as FILE:COLUMN, or with column= in open_column, "
+        f"from {column_list(header, n_fields)}"
+    )
