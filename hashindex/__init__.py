@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hashindex.encoding import encode as encode
+    from hashindex.encoding import export_codes as export_codes
     from hashindex.errors import HashIndexError as HashIndexError
     from hashindex.hashers.base import Hasher as Hasher
     from hashindex.hashers.itq import ITQ as ITQ
@@ -15,6 +17,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
+    "encoding": ["encode", "export_codes"],
     "errors": ["HashIndexError"],
     "hashers.base": ["Hasher"],
     "hashers.itq": ["ITQ"],

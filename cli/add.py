@@ -1,0 +1,51 @@
+"""`hashindex add`"""
+
+from typing import Any
+
+import click
+
+import hashindex as hi
+
+from . import options
+from .inputs import Reading, read_attributes, read_column
+from .status import count, progress_bars, report
+
+
+@click.command(
+    short_help="Add rows to an index.",
+    epilog=options.examples("hashindex add photos.hx new.npy --ids new-names.txt"),
+)
+@options.index_argument
+@click.argument("source")
+@click.option("--replace", is_flag=True, help="Update the rows whose ids the index has already.")
+@options.row_data
+@options.reading
+@options.resources
+@options.lock_timeout
+def add(
+    path: str,
+    source: str,
+    replace: bool,
+    ids: str | None,
+    attributes: tuple[str, ...],
+    threads: int | None,
+    max_memory: str,
+    lock_timeout: float,
+    **reading_options: Any,
+) -> None:
+    """Add the rows of SOURCE to INDEX, all or none. SOURCE is as for build, or one hex code."""
+    from hashindex.sources.columns import open_column
+
+    with hi.open(path, threads=threads, max_memory=max_memory, lock_timeout=lock_timeout) as index:
+        rows = Reading(**reading_options).open_for(index, source)
+        as_text = index.id_kind == "str"
+        names = None if ids is None else read_column(ids, "ids", as_text)
+        if names is None and rows.ids is not None:
+            names = open_column(rows.ids, "ids", as_text=as_text)
+        columns = read_attributes(attributes, source, index.attributes)
+        with progress_bars() as progress:
+            added = index.add(
+                rows, ids=names, attributes=columns, replace=replace, progress=progress
+            )
+        numbered = f" as ids {added[0]} to {added[-1]}" if names is None and len(added) else ""
+        report(f"Added {count(len(added), 'row')}{numbered}; {path} has {len(index):,}.")

@@ -1,0 +1,115 @@
+"""`hashindex build`"""
+
+import inspect
+from typing import Any
+
+import click
+
+import hashindex as hi
+from hashindex.hashers.registry import METHODS
+
+from . import options
+from .inputs import Reading, read_attributes, read_column
+from .status import count, progress_bars, report
+
+_DEFAULT_METHOD = "ash"
+
+
+@click.command(
+    short_help="Index vectors or existing codes.",
+    epilog=options.examples(
+        "hashindex build vectors.zarr photos.hx --bits 128 --metric cosine",
+        "hashindex build hashes.csv pdq.hx --column pdq --id-column file --attribute year",
+    ),
+)
+@click.argument("source")
+@options.index_argument
+@click.option(
+    "--method",
+    type=options.choice(*METHODS),
+    help=f"How to learn codes from vectors. [default: {_DEFAULT_METHOD}]",
+)
+@click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code.")
+@click.option("--metric", type=options.choice("l2", "cosine"), help="[default: l2]")
+@click.option(
+    "--objective", metavar="NAME", help="What ash or dph trains for. [default: neighbors]"
+)
+@click.option("--train-size", type=options.CountOr("all", 1), help="How many rows to learn from.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes the codes. [default: 0]")
+@click.option(
+    "--tables",
+    type=options.CountOr("auto", 0),
+    default="auto",
+    help="How many lookup tables to store. [default: auto]",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an index, once the new one is whole.")
+@options.row_data
+@options.reading
+@options.resources
+def build(
+    source: str,
+    path: str,
+    method: str | None,
+    bits: int | None,
+    metric: str | None,
+    objective: str | None,
+    train_size: int | str | None,
+    seed: int | None,
+    tables: int | str,
+    overwrite: bool,
+    ids: str | None,
+    attributes: tuple[str, ...],
+    threads: int | None,
+    max_memory: str,
+    **reading_options: Any,
+) -> None:
+    """Learn codes for the vectors in SOURCE, or take the codes that it holds, and write INDEX.
+
+    SOURCE is a Zarr array, a .npy, .fvecs, .fbin, HDF5 or Parquet file, a text, CSV or JSON file
+    of hex hashes, the URL of one of these, or - for hashes on standard input.
+    """
+    reading = Reading(**reading_options)
+    learning = {"method": method, "metric": metric, "objective": objective}
+    learning_flags = [
+        f"--{name}"
+        for name, value in (learning | {"train-size": train_size, "seed": seed}).items()
+        if value is not None
+    ]
+    kind = reading.kind_of(source)
+    if kind == "codes" and learning_flags:
+        raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} is read as codes")
+    if kind is None and method is None:
+        raise click.UsageError(
+            f"{source} could hold vectors or codes; add --codes to index it as it is, "
+            f"or --method {_DEFAULT_METHOD} to learn codes from it"
+        )
+    settings: dict[str, Any] = {
+        "ids": None if ids is None else read_column(ids, "ids"),
+        "attributes": read_attributes(attributes, source, {}),
+        "tables": tables,
+        "overwrite": overwrite,
+        "threads": threads,
+        "max_memory": max_memory,
+    }
+    with progress_bars() as settings["progress"]:
+        if kind == "codes":
+            index = hi.build_from_codes(reading.open_codes(source, bits), path, **settings)
+        else:
+            hasher = _hasher(
+                method or _DEFAULT_METHOD,
+                n_bits=bits,
+                random_state=seed,
+                train_size=train_size,
+                objective=objective,
+            )
+            vectors = reading.open_vectors(source)
+            index = hi.build(vectors, path, hasher=hasher, metric=metric, **settings)
+    with index:
+        report(f"Indexed {count(len(index), 'code')} of {count(index.n_bits, 'bit')} in {path}.")
+
+
+def _hasher(method: str, **parameters: Any) -> Any:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    if "objective" in given and "objective" not in inspect.signature(METHODS[method]).parameters:
+        raise click.UsageError(f"--method {method} takes no --objective")
+    return METHODS[method](**given)

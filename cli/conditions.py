@@ -1,0 +1,78 @@
+"""From --where and --allow to the library's filters."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from .inputs import read_column
+
+_CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==?|<|>)\s*(.*?)\s*", re.DOTALL)
+
+
+def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str, Any]:
+    """The `where` and `allow` arguments of a search."""
+    conditions: dict[str, Any] = {}
+    for text in where:
+        if not (found := _CONDITION.fullmatch(text)) or found[1].endswith("!"):
+            raise _bad(f"write {text!r} as NAME=VALUE, NAME=A,B, NAME=LOW..HIGH or NAME>=VALUE")
+        name, operator, value = found.groups()
+        if name not in index.attributes:
+            known = ", ".join(index.attributes) or "none; store some with build --attribute"
+            raise click.ClickException(f"the index has no attribute {name!r}; it has {known}")
+        condition = _parse(operator, value, index.attributes[name])
+        conditions[name] = _both(conditions[name], condition) if name in conditions else condition
+    allowed = None if allow is None else read_column(allow, "allow", index.id_kind == "str")
+    return {"where": conditions or None, "allow": allowed}
+
+
+def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
+    """A list of values, or an inclusive range."""
+    if operator in ("=", "=="):
+        if kind != "str" and ".." in text:
+            low, high = (_value(end, kind) if end.strip() else None for end in text.split("..", 1))
+            return low, high
+        values = next(csv.reader(text.splitlines(keepends=True), skipinitialspace=True), [""])
+        return [_value(value, kind) for value in values]
+    bound, above = _value(text, kind), operator.startswith(">")
+    if not operator.endswith("="):
+        if kind == "str":
+            raise _bad("compare strings with =, <= or >=")
+        if kind == "int":
+            bound = math.floor(bound) + 1 if above else math.ceil(bound) - 1
+        else:
+            bound = math.nextafter(bound, math.inf if above else -math.inf)
+    return (bound, None) if above else (None, bound)
+
+
+def _value(text: str, kind: str) -> Any:
+    if kind == "str":
+        return text
+    if (word := text.strip().lower()) in ("false", "true"):  # booleans are stored as 0 and 1
+        return int(word == "true")
+    try:
+        number = int(word) if re.fullmatch(r"[-+]?\d+", word) else float(word)
+        if math.isfinite(number):
+            return number
+    except (ValueError, OverflowError):
+        pass
+    raise _bad(f"{text!r} is not a number, and the attribute holds numbers")
+
+
+def _both(first: Any, second: Any) -> Any:
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        lows, highs = (
+            [end for end in ends if end is not None] for ends in zip(first, second, strict=True)
+        )
+        return max(lows, default=None), min(highs, default=None)
+    if isinstance(first, list) and isinstance(second, list):
+        raise _bad("an attribute has one value; to accept any of several, write NAME=A,B")
+    values, (low, high) = (first, second) if isinstance(first, list) else (second, first)
+    return [v for v in values if (low is None or low <= v) and (high is None or v <= high)]
+
+
+def _bad(message: str) -> click.BadParameter:
+    return click.BadParameter(message, param_hint="--where")

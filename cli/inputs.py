@@ -1,0 +1,110 @@
+"""From arguments to the library's sources and columns."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import hashindex as hi
+
+if TYPE_CHECKING:
+    from hashindex.sources.base import Source
+    from hashindex.sources.values import Column
+
+STDIN = "-"
+
+
+@dataclass
+class Reading:
+    """The reading options, as given."""
+
+    array: str | None
+    id_column: str | None
+    allow_missing_chunks: bool
+    codes: bool = False
+    layout: str | None = None
+    bit_order: str | None = None
+    column: str | None = None
+
+    @property
+    def declares_codes(self) -> bool:
+        return bool(self.codes or self.layout or self.bit_order or self.column)
+
+    def kind_of(self, argument: str) -> str | None:
+        """Either "vectors" or "codes", or None for bytes and booleans, which could be both."""
+        from hashindex.sources.opening import natural_kind
+
+        if self.declares_codes or argument == STDIN:
+            return "codes"
+        return natural_kind(argument, array=self.array)
+
+    def open_vectors(self, argument: str) -> "Source":
+        return hi.open_vectors(argument, **self._array_options)
+
+    def open_codes(self, source: Any, n_bits: int | None) -> "Source":
+        source = sys.stdin.buffer if source == STDIN else source
+        return hi.open_codes(source, **self._code_options(n_bits) | self._array_options)
+
+    def open_for(self, index: Any, argument: str) -> "Source":
+        """Rows to add to an index or to search it with."""
+        if index.hasher is None or self.kind_of(argument) == "codes":
+            return self.open_codes(argument, index.n_bits)
+        return self.open_vectors(argument)
+
+    def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source]":
+        """Each file, all hex arguments together, or standard input as its lines arrive."""
+        from hashindex.sources.opening import is_hex
+
+        if all(map(is_hex, arguments)):
+            yield self.open_codes(list(arguments), index.n_bits)
+            return
+        for argument in arguments:
+            if argument == STDIN:
+                from hashindex.sources.hash_lists import HashList
+
+                options = self._code_options(index.n_bits)
+                yield from HashList(
+                    sys.stdin.buffer, "standard input", live=True, **options
+                ).batches()
+            else:
+                yield self.open_for(index, argument)
+
+    @property
+    def _array_options(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("array", "id_column", "allow_missing_chunks")}
+
+    def _code_options(self, n_bits: int | None) -> dict[str, Any]:
+        given = {key: getattr(self, key) for key in ("layout", "column", "id_column")}
+        return given | {"n_bits": n_bits, "bit_order": self.bit_order or "big"}
+
+
+def read_column(argument: str, name: str, as_text: bool = False) -> "Column":
+    """The values that FILE or FILE:COLUMN holds."""
+    from hashindex.sources.columns import open_column
+
+    if argument == STDIN:
+        return open_column(sys.stdin.buffer, name, as_text=as_text)
+    file, _, column = argument.rpartition(":")
+    if Path(argument).exists() or not (file and Path(file).exists()):
+        return open_column(argument, name, as_text=as_text)
+    return open_column(file, name, column=column, as_text=as_text)
+
+
+def read_attributes(
+    arguments: Sequence[str], source: str, kinds: Mapping[str, str]
+) -> "dict[str, Column] | None":
+    """`kinds` are the types of the attributes that the index has already."""
+    columns = {}
+    for argument in arguments:
+        name, _, file = argument.partition("=")
+        if not name or name in columns or (not file and not Path(source).exists()):
+            raise click.BadParameter(
+                f"give each attribute once, as NAME=FILE, not {argument!r}",
+                param_hint="--attribute",
+            )
+        as_text = kinds.get(name) == "str"
+        columns[name] = read_column(file or f"{source}:{name}", f"attribute {name}", as_text)
+    return columns or None

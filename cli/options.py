@@ -1,0 +1,138 @@
+"""Options that several verbs take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def examples(*commands: str) -> str:
+    """The end of a verb's help."""
+    title = "Examples" if len(commands) > 1 else "Example"
+    return f"\b\n{title}:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def choice(*names: str) -> click.Choice:
+    return click.Choice(names, case_sensitive=False)
+
+
+class CountOr(click.ParamType):
+    """A whole number, or one word."""
+
+    def __init__(self, word: str, least: int) -> None:
+        self.name, self._word, self._least = f"N|{word}", word, least
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return self.name
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int | str:
+        if str(value).lower() == self._word:
+            return self._word
+        if not str(value).isdecimal() or int(value) < self._least:
+            self.fail(f"give {self._word} or a number from {self._least}, not {value!r}")
+        return int(value)
+
+
+index_argument = click.argument("path", metavar="INDEX")
+
+resources = _together(
+    click.option(
+        "--threads",
+        type=click.IntRange(1),
+        metavar="N",
+        help="How many to use. [default: all cores]",
+    ),
+    click.option(
+        "--max-memory",
+        default="1G",
+        show_default=True,
+        metavar="SIZE",
+        help="The most private memory to use.",
+    ),
+)
+
+lock_timeout = click.option(
+    "--lock-timeout",
+    type=click.FloatRange(0),
+    default=30,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for another writer.",
+)
+
+strategy = click.option(
+    "--strategy",
+    type=choice("auto", "scan", "probe"),
+    default="auto",
+    help="Scan every code or probe the tables. The result is the same. [default: auto]",
+)
+
+output_format = click.option(
+    "--format",
+    "form",
+    type=choice("table", "tsv", "csv", "jsonl"),
+    help="[default: table on a terminal, otherwise tsv]",
+)
+
+array_reading = _together(
+    click.option(
+        "--array", metavar="NAME", help="The array of a Zarr group, HDF5 or Parquet file."
+    ),
+    click.option(
+        "--id-column", metavar="NAME|N|none", help="The column of a table that names the rows."
+    ),
+    click.option(
+        "--allow-missing-chunks", is_flag=True, help="Read absent Zarr chunks as the fill value."
+    ),
+)
+
+reading = _together(
+    click.option("--codes", is_flag=True, help="The input holds binary codes, not vectors."),
+    click.option(
+        "--layout",
+        type=choice("packed", "ubinary", "binary", "bits", "integers", "hex"),
+        metavar="LAYOUT",
+        help="How the codes are stored, where the values leave it open: packed or ubinary (bytes), "
+        "binary (bytes minus 128), bits, integers or hex.",
+    ),
+    click.option(
+        "--bit-order", type=choice("big", "little"), help="little: dimension 0 is the low bit."
+    ),
+    click.option("--column", metavar="NAME|N", help="The column of a table that holds the hash."),
+    array_reading,
+)
+
+row_data = _together(
+    click.option(
+        "--ids", metavar="FILE[:COLUMN]", help="An integer or a string to name each row by."
+    ),
+    click.option(
+        "--attribute",
+        "attributes",
+        multiple=True,
+        metavar="NAME[=FILE[:COLUMN]]",
+        help="A column to filter by later; without FILE, from the input's own table. Repeatable.",
+    ),
+)
+
+filters = _together(
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="CONDITION",
+        help="Keep rows by an attribute: year=2024, kind=cat,dog, year=2020..2024 or 'size>=1.5'. "
+        "Repeatable; all must hold.",
+    ),
+    click.option("--allow", metavar="FILE[:COLUMN]", help="Keep only the rows with these ids."),
+)

@@ -1,0 +1,51 @@
+"""Prints batches of rows to stdout as they come."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+
+def print_rows(names: Sequence[str], batches: Iterable[Sequence[Any]], form: str | None) -> None:
+    """Each batch is one array for each name. The header waits, so that a refusal prints nothing."""
+    form = form or ("table" if sys.stdout.isatty() else "tsv")
+    if form == "table":
+        _print_table(names, batches)
+        return
+    from hashindex import tabulation
+
+    out, header = sys.stdout.buffer, tabulation.header(names, form)
+    for columns in batches:
+        out.write(header)
+        header = b""
+        out.writelines(tabulation.lines(names, columns, form))
+        out.flush()
+    out.write(header)
+    out.flush()
+
+
+def _print_table(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> None:
+    widths, started = list(map(len, names)), False
+    for columns in batches:
+        if not len(columns[0]):
+            continue
+        values = [column.tolist() for column in columns]
+        cells = [list(map(_shown, column)) for column in values]
+        widths = [
+            max(width, *map(len, column)) for width, column in zip(widths, cells, strict=True)
+        ]
+        sides = ["<" if isinstance(column[0], str) else ">" for column in values]
+        line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+        rows = [*([] if started else [names]), *zip(*cells, strict=True)]
+        click.echo("\n".join(line.format(*row).rstrip() for row in rows))
+        started = True
+    if not started:
+        click.echo("  ".join(names))
+
+
+def _shown(value: Any) -> str:
+    """Control characters in an id must not reach the terminal."""
+    if isinstance(value, str):
+        return value if value.isprintable() else repr(value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
