@@ -7,7 +7,7 @@ import click
 import hashindex as hi
 
 from . import options
-from .inputs import Reading, read_attributes, read_column
+from .inputs import Reading
 from .status import count, progress_bars, report
 
 
@@ -36,13 +36,14 @@ def add(
     """Add the rows of SOURCE to INDEX, all or none. SOURCE is as for build, or one hex code."""
     from hashindex.sources.columns import open_column
 
+    reading = Reading(**reading_options)
     with hi.open(path, threads=threads, max_memory=max_memory, lock_timeout=lock_timeout) as index:
-        rows = Reading(**reading_options).open_for(index, source)
+        rows = reading.open_for(index, source)
         as_text = index.id_kind == "str"
-        names = None if ids is None else read_column(ids, "ids", as_text)
+        names = reading.ids(ids, as_text)
         if names is None and rows.ids is not None:
             names = open_column(rows.ids, "ids", as_text=as_text)
-        columns = read_attributes(attributes, source, index.attributes)
+        columns = reading.attributes(attributes, source, index.attributes)
         with progress_bars() as progress:
             added = index.add(
                 rows, ids=names, attributes=columns, replace=replace, progress=progress

@@ -9,7 +9,7 @@ import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
 from . import options
-from .inputs import Reading, read_attributes, read_column
+from .inputs import Reading
 from .status import count, progress_bars, report
 
 _DEFAULT_METHOD = "ash"
@@ -84,8 +84,8 @@ def build(
             f"or --method {_DEFAULT_METHOD} to learn codes from it"
         )
     settings: dict[str, Any] = {
-        "ids": None if ids is None else read_column(ids, "ids"),
-        "attributes": read_attributes(attributes, source, {}),
+        "ids": reading.ids(ids),
+        "attributes": reading.attributes(attributes, source, {}),
         "tables": tables,
         "overwrite": overwrite,
         "threads": threads,

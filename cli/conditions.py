@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .inputs import read_column
+from .inputs import read_ids
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==?|<|>)\s*(.*?)\s*", re.DOTALL)
 
@@ -25,7 +25,7 @@ def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str
             raise click.ClickException(f"the index has no attribute {name!r}; it has {known}")
         condition = _parse(operator, value, index.attributes[name])
         conditions[name] = _both(conditions[name], condition) if name in conditions else condition
-    allowed = None if allow is None else read_column(allow, "allow", index.id_kind == "str")
+    allowed = None if allow is None else read_ids(allow, "allow", index)
     return {"where": conditions or None, "allow": allowed}
 
 

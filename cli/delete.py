@@ -5,7 +5,7 @@ import click
 import hashindex as hi
 
 from . import options
-from .inputs import read_column
+from .inputs import read_ids
 from .status import count, report
 
 
@@ -27,10 +27,9 @@ def delete(
     if bool(listed) == (ids is not None):
         raise click.UsageError("give the ids either as arguments or with --ids")
     with hi.open(path, lock_timeout=lock_timeout) as index:
-        as_text = index.id_kind == "str"
         if ids is not None:
-            deleted = index.delete(read_column(ids, "ids", as_text), missing_ok=missing_ok)
+            deleted = index.delete(read_ids(ids, "ids", index), missing_ok=missing_ok)
         else:
-            given = [value if as_text else click.INT(value) for value in listed]
+            given = [value if index.id_kind == "str" else click.INT(value) for value in listed]
             deleted = index.delete(given, missing_ok=missing_ok)
         report(f"Deleted {count(deleted, 'row')}; {path} has {len(index):,}.")

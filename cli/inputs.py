@@ -72,6 +72,33 @@ class Reading:
             else:
                 yield self.open_for(index, argument)
 
+    def ids(self, argument: str | None, as_text: bool = False) -> "Column | None":
+        if argument is None:
+            return None
+        return _read(*_file_and_column(argument), "ids", as_text, self.allow_missing_chunks)
+
+    def attributes(
+        self, arguments: Sequence[str], source: str, kinds: Mapping[str, str]
+    ) -> "dict[str, Column] | None":
+        """`kinds` are the types of the attributes that the index has already."""
+        columns = {}
+        for argument in arguments:
+            name, _, file = argument.partition("=")
+            if not name or name in columns or (not file and source == STDIN):
+                raise click.BadParameter(
+                    f"give each attribute once, as NAME=FILE, not {argument!r}",
+                    param_hint="--attribute",
+                )
+            place, column = _file_and_column(file) if file else (source, name)
+            columns[name] = _read(
+                place,
+                column,
+                f"attribute {name}",
+                kinds.get(name) == "str",
+                self.allow_missing_chunks,
+            )
+        return columns or None
+
     @property
     def _array_options(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("array", "id_column", "allow_missing_chunks")}
@@ -81,30 +108,22 @@ class Reading:
         return given | {"n_bits": n_bits, "bit_order": self.bit_order or "big"}
 
 
-def read_column(argument: str, name: str, as_text: bool = False) -> "Column":
-    """The values that FILE or FILE:COLUMN holds."""
+def read_ids(argument: str, name: str, index: Any) -> "Column":
+    """Ids of the index's rows, from FILE or FILE:COLUMN."""
+    return _read(*_file_and_column(argument), name, index.id_kind == "str", False)
+
+
+def _file_and_column(argument: str) -> tuple[str, str | None]:
+    file, _, column = argument.rpartition(":")
+    if file and Path(file).exists() and not Path(argument).exists():
+        return file, column
+    return argument, None
+
+
+def _read(file: str, column: str | None, name: str, as_text: bool, allow_missing: bool) -> "Column":
     from hashindex.sources.columns import open_column
 
-    if argument == STDIN:
-        return open_column(sys.stdin.buffer, name, as_text=as_text)
-    file, _, column = argument.rpartition(":")
-    if Path(argument).exists() or not (file and Path(file).exists()):
-        return open_column(argument, name, as_text=as_text)
-    return open_column(file, name, column=column, as_text=as_text)
-
-
-def read_attributes(
-    arguments: Sequence[str], source: str, kinds: Mapping[str, str]
-) -> "dict[str, Column] | None":
-    """`kinds` are the types of the attributes that the index has already."""
-    columns = {}
-    for argument in arguments:
-        name, _, file = argument.partition("=")
-        if not name or name in columns or (not file and not Path(source).exists()):
-            raise click.BadParameter(
-                f"give each attribute once, as NAME=FILE, not {argument!r}",
-                param_hint="--attribute",
-            )
-        as_text = kinds.get(name) == "str"
-        columns[name] = read_column(file or f"{source}:{name}", f"attribute {name}", as_text)
-    return columns or None
+    values = sys.stdin.buffer if file == STDIN else file
+    return open_column(
+        values, name, column=column, as_text=as_text, allow_missing_chunks=allow_missing
+    )

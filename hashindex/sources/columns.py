@@ -14,7 +14,12 @@ _ID_ROLES = ("ids", "allow", "delete")
 
 
 def open_column(
-    values: Any, name: str, *, column: str | int | None = None, as_text: bool = False
+    values: Any,
+    name: str,
+    *,
+    column: str | int | None = None,
+    as_text: bool = False,
+    allow_missing_chunks: bool = False,
 ) -> Column:
     """A list, an array, a pandas or Arrow column or a file, as int64, float64 or strings.
 
@@ -24,20 +29,23 @@ def open_column(
         column: another column of a table, or an array of a Zarr group or an HDF5 file.
         as_text: keep a text file's values as strings even if all are numbers, and write other
             sources' integers as strings.
+        allow_missing_chunks: read absent Zarr chunks as the fill value.
     """
     if is_path(values):
-        values = _from_file(locate(values), name, column, as_text)
+        values = _from_file(locate(values), name, column, as_text, allow_missing_chunks)
     elif hasattr(values, "readable"):
         values = _from_text(values, "the input", name, column, as_text, table=False)
     elif type(values).__module__.startswith("zarr"):
-        values = _whole(values, column)
+        values = _whole(values, column, allow_missing_chunks)
     found = column_of(values, name)
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
         return Strings.from_list(list(map(str, found.tolist())))
     return found
 
 
-def _from_file(file: File, name: str, column: str | int | None, as_text: bool) -> Any:
+def _from_file(
+    file: File, name: str, column: str | int | None, as_text: bool, allow_missing: bool
+) -> Any:
     form = format_of(file)
     if form == "parquet":
         from hashindex.sources.parquet import read_column
@@ -49,7 +57,7 @@ def _from_file(file: File, name: str, column: str | int | None, as_text: bool) -
         with file.reading("JSON"), file.open() as stream:
             return json.load(stream)
     if form != "text":
-        return _whole(file, column)
+        return _whole(file, column, allow_missing)
     with file.reading("text"), file.open() as stream:
         table = file.suffix in (".csv", ".tsv")
         return _from_text(stream, file.name, name, column, as_text, table)
@@ -68,8 +76,8 @@ def _from_text(
     return text_columns.numbers_or_strings(strings, name)
 
 
-def _whole(source: Any, array: str | int | None) -> np.ndarray:
-    matrix = open_matrix(source, None if array is None else str(array))
+def _whole(source: Any, array: str | int | None, allow_missing: bool) -> np.ndarray:
+    matrix = open_matrix(source, None if array is None else str(array), None, allow_missing)
     if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
         raise InputError(f"{matrix.name} has shape {matrix.shape}; give one value for each row")
     return matrix.read(0, matrix.shape[0])

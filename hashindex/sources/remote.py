@@ -119,7 +119,7 @@ class RemoteFile(File):
         content = np.empty(stop - start, np.uint8)
 
         def fetch(first: int, last: int) -> None:
-            part = with_retries(lambda: system.cat_file(path, first, last))
+            part = with_retries(lambda: system.cat_file(path, start=first, end=last))
             if len(part) != last - first:
                 raise StorageError(
                     f"{self.name} gave {len(part):,} bytes for a range of {last - first:,}; it has "

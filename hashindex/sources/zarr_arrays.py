@@ -86,6 +86,7 @@ class ZarrMatrix(Matrix):
                 out = target if whole and target.flags.c_contiguous else None
                 if (values := chunks.decode(cell, stored, out)) is not target:
                     target[...] = values[(rows, *map(slice, target.shape[1:]))]
+                del values  # before the next chunk is decoded
         return result
 
     def _check_absence(self, cell: Cell) -> None:

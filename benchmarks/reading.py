@@ -1,0 +1,191 @@
+"""Times each input format beside the library that people read it with.
+
+python -m benchmarks.reading [--text-rows N] [--vector-rows N] [--only WORD] [--folder PATH]
+"""
+
+import argparse
+import contextlib
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import zarr
+from zarr.codecs import BloscCodec
+
+import hashindex as hi
+from hashindex.execution import run_tasks, spans, thread_count
+from hashindex.sources.base import Source
+
+DIMENSIONS = 128
+BATCH_BYTES = 2**25
+
+
+@dataclass
+class Case:
+    file: str
+    title: str
+    expected: np.ndarray
+    write: Callable[[Path], Any]
+    peer: str
+    peer_read: Callable[[Path], Any]
+
+
+def hex_strings(codes: np.ndarray) -> pa.Array:
+    text = pa.py_buffer(codes.tobytes().hex().encode())
+    return pa.Array.from_buffers(pa.binary(2 * codes.shape[1]), len(codes), [None, text]).cast(
+        pa.string()
+    )
+
+
+def write_csv(path: Path, codes: np.ndarray, named: bool = False) -> None:
+    names = {"id": [f"photos/{row}.jpg" for row in range(len(codes))]} if named else {}
+    options = pa.csv.WriteOptions(include_header=named, quoting_style="none")
+    pa.csv.write_csv(pa.table(names | {"hash": hex_strings(codes)}), path, options)
+
+
+def read_strings(path: Path, names: list[str]) -> pa.Table:
+    types = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+    return pa.csv.read_csv(path, pa.csv.ReadOptions(column_names=names), convert_options=types)
+
+
+def text_cases(n_rows: int) -> Iterator[Case]:
+    random = np.random.default_rng(0)
+    narrow = random.integers(0, 256, (n_rows, 8), np.uint8)
+    wide = random.integers(0, 256, (n_rows, 32), np.uint8)
+    lines, table = (
+        partial(read_strings, names=["hash"]),
+        partial(read_strings, names=["id", "hash"]),
+    )
+    for codes in (narrow, wide):
+        bits, write = 8 * codes.shape[1], partial(write_csv, codes=codes)
+        yield Case(
+            f"{bits}.txt", f"hex lines, {bits} bits", codes, write, "pyarrow, as strings", lines
+        )
+    write = partial(write_csv, codes=narrow, named=True)
+    yield Case("ids.csv", "CSV of id and 64-bit hash", narrow, write, "pyarrow, as strings", table)
+    few = narrow[: max(1, n_rows // 10)]
+
+    def write_json(path: Path) -> None:
+        hashes = enumerate(hex_strings(few).to_pylist())
+        path.write_text(json.dumps({f"photos/{row}.jpg": value for row, value in hashes}))
+
+    yield Case(
+        "ids.json",
+        "imagededup JSON",
+        few,
+        write_json,
+        "json",
+        lambda path: json.loads(path.read_bytes()),
+    )
+
+
+def vector_cases(n_rows: int) -> Iterator[Case]:
+    vectors = np.random.default_rng(0).standard_normal((n_rows, DIMENSIONS), np.float32)
+
+    def zarr_case(file: str, title: str, **options: Any) -> Case:
+        def write(path: Path) -> None:
+            zarr.create_array(path, data=vectors, **options)
+
+        return Case(
+            file, title, vectors, write, "zarr", lambda path: zarr.open_array(path, mode="r")[:]
+        )
+
+    def write_fvecs(path: Path) -> None:
+        np.hstack([np.full((n_rows, 1), DIMENSIONS, np.int32), vectors.view(np.int32)]).tofile(path)
+
+    def read_fvecs(path: Path) -> np.ndarray:
+        return np.fromfile(path, np.float32).reshape(n_rows, -1)[:, 1:].copy()
+
+    def write_hdf5(path: Path) -> None:
+        with h5py.File(path, "w") as file:
+            file["train"] = vectors
+
+    def read_hdf5(path: Path) -> np.ndarray:
+        with h5py.File(path) as file:
+            return file["train"][:]
+
+    def write_parquet(path: Path) -> None:
+        column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), DIMENSIONS)
+        pq.write_table(pa.table({"vector": column}), path, row_group_size=100_000)
+
+    rows = (min(n_rows, 8_192), DIMENSIONS)
+    yield zarr_case("zstd.zarr", "Zarr, zstd, chunks of whole rows", chunks=rows)
+    yield zarr_case("auto.zarr", "Zarr, zstd, automatic chunks")
+    yield zarr_case("lz4.zarr", "Zarr, Blosc LZ4", chunks=rows, compressors=BloscCodec(cname="lz4"))
+    yield zarr_case(
+        "shards.zarr", "Zarr, zstd, shards", chunks=(256, DIMENSIONS), shards=(65_536, DIMENSIONS)
+    )
+    yield Case("a.npy", ".npy", vectors, lambda path: np.save(path, vectors), "numpy", np.load)
+    yield Case("a.fvecs", ".fvecs", vectors, write_fvecs, "numpy", read_fvecs)
+    yield Case("a.h5", "HDF5", vectors, write_hdf5, "h5py", read_hdf5)
+    yield Case("a.parquet", "Parquet list column", vectors, write_parquet, "pyarrow", pq.read_table)
+
+
+def read_all(case: Case, path: Path, check: bool = False) -> None:
+    """Open the file and read every batch on all cores, as a build does."""
+    source: Source = (hi.open_codes if case.expected.dtype == np.uint8 else hi.open_vectors)(path)
+
+    def read(start: int, stop: int) -> None:
+        rows = source.read(start, stop)
+        if check and not np.array_equal(rows, case.expected[start:stop]):
+            raise AssertionError(f"{case.title}: wrong rows from {start}")
+
+    if source.n_rows != len(case.expected):
+        raise AssertionError(f"{case.title}: {source.n_rows} rows")
+    size = max(source.chunk_rows, source.batch_rows(BATCH_BYTES))
+    list(
+        run_tasks((partial(read, *span) for span in spans(source.n_rows, size)), thread_count(None))
+    )
+
+
+def best_time(work: Callable[[], Any], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--text-rows", type=int, default=10_000_000)
+    parser.add_argument("--vector-rows", type=int, default=500_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="a word in the format's title")
+    parser.add_argument("--folder", type=Path, help="keep the generated files here, and reuse them")
+    arguments = parser.parse_args()
+    pa.set_cpu_count(thread_count(None))
+    print(f"{thread_count(None)} threads, best of {arguments.repeats}, files in the page cache\n")
+    print("| Format | Rows | hashindex, ms | Peer | Peer, ms | Time against the peer's |")
+    print("|---|---:|---:|---|---:|---:|")
+    with contextlib.ExitStack() as stack:
+        folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(exist_ok=True)
+        for case in (*text_cases(arguments.text_rows), *vector_cases(arguments.vector_rows)):
+            if arguments.only.lower() not in case.title.lower():
+                continue
+            if not (path := folder / f"{len(case.expected)}-{case.file}").exists():
+                case.write(path)
+            read_all(case, path, check=True)
+            ours = best_time(partial(read_all, case, path), arguments.repeats)
+            theirs = best_time(partial(case.peer_read, path), arguments.repeats)
+            print(
+                f"| {case.title} | {len(case.expected):,} | {1e3 * ours:,.1f} | {case.peer} "
+                f"| {1e3 * theirs:,.1f} | {ours / theirs:.2f}× |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
