@@ -27,7 +27,7 @@ from hashindex.execution import run_tasks, spans, thread_count
 from hashindex.sources.base import Source
 
 DIMENSIONS = 128
-BATCH_BYTES = 2**25
+BATCH_ROWS = 65_536
 
 
 @dataclass
@@ -96,23 +96,38 @@ def vector_cases(n_rows: int) -> Iterator[Case]:
         def write(path: Path) -> None:
             zarr.create_array(path, data=vectors, **options)
 
-        return Case(
-            file, title, vectors, write, "zarr", lambda path: zarr.open_array(path, mode="r")[:]
-        )
+        return Case(file, title, vectors, write, "zarr", lambda path: slices(zarr.open_array(path)))
+
+    def slices(array: Any) -> None:
+        """Peers read in the same batches as hashindex, so that neither holds the whole array."""
+        height = array.chunks[0] if array.chunks else 1
+        for start, stop in spans(n_rows, max(height, BATCH_ROWS - BATCH_ROWS % height)):
+            array[start:stop]
+
+    def read_npy(path: Path) -> None:
+        array = np.load(path, mmap_mode="r")
+        for start, stop in spans(n_rows, BATCH_ROWS):
+            np.isfinite(array[start:stop]).all()
 
     def write_fvecs(path: Path) -> None:
         np.hstack([np.full((n_rows, 1), DIMENSIONS, np.int32), vectors.view(np.int32)]).tofile(path)
 
-    def read_fvecs(path: Path) -> np.ndarray:
-        return np.fromfile(path, np.float32).reshape(n_rows, -1)[:, 1:].copy()
+    def read_fvecs(path: Path) -> None:
+        array = np.memmap(path, np.float32, "r").reshape(n_rows, -1)
+        for start, stop in spans(n_rows, BATCH_ROWS):
+            array[start:stop, 1:].copy()
 
     def write_hdf5(path: Path) -> None:
         with h5py.File(path, "w") as file:
             file["train"] = vectors
 
-    def read_hdf5(path: Path) -> np.ndarray:
+    def read_hdf5(path: Path) -> None:
         with h5py.File(path) as file:
-            return file["train"][:]
+            slices(file["train"])
+
+    def read_parquet(path: Path) -> None:
+        for _ in pq.ParquetFile(path).iter_batches(BATCH_ROWS):
+            pass
 
     def write_parquet(path: Path) -> None:
         column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), DIMENSIONS)
@@ -125,10 +140,17 @@ def vector_cases(n_rows: int) -> Iterator[Case]:
     yield zarr_case(
         "shards.zarr", "Zarr, zstd, shards", chunks=(256, DIMENSIONS), shards=(65_536, DIMENSIONS)
     )
-    yield Case("a.npy", ".npy", vectors, lambda path: np.save(path, vectors), "numpy", np.load)
+    yield Case(
+        "a.npy",
+        ".npy",
+        vectors,
+        lambda path: np.save(path, vectors),
+        "numpy map, checked for NaN",
+        read_npy,
+    )
     yield Case("a.fvecs", ".fvecs", vectors, write_fvecs, "numpy", read_fvecs)
     yield Case("a.h5", "HDF5", vectors, write_hdf5, "h5py", read_hdf5)
-    yield Case("a.parquet", "Parquet list column", vectors, write_parquet, "pyarrow", pq.read_table)
+    yield Case("a.parquet", "Parquet list column", vectors, write_parquet, "pyarrow", read_parquet)
 
 
 def read_all(case: Case, path: Path, check: bool = False) -> None:
@@ -142,7 +164,7 @@ def read_all(case: Case, path: Path, check: bool = False) -> None:
 
     if source.n_rows != len(case.expected):
         raise AssertionError(f"{case.title}: {source.n_rows} rows")
-    size = max(source.chunk_rows, source.batch_rows(BATCH_BYTES))
+    size = max(source.chunk_rows, BATCH_ROWS - BATCH_ROWS % source.chunk_rows)
     list(
         run_tasks((partial(read, *span) for span in spans(source.n_rows, size)), thread_count(None))
     )

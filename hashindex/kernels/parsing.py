@@ -5,6 +5,7 @@ A field is the bytes `text[start:stop]`, so one parser serves files, lists and A
 
 import numpy as np
 
+from hashindex.kernels.instructions import load_word, lowest_bit
 from hashindex.kernels.jit import kernel, subroutine
 
 WHOLE_LINE = -1  # as a delimiter
@@ -17,6 +18,7 @@ _TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _MINUS, _ZERO = b"\t\n\r \"#
 _DIGITS = np.full(256, 255, np.uint8)
 _DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _HASH_PREFIX = np.frombuffer(b"hash=", np.uint8)
+_EACH_BYTE = 0x0101010101010101
 
 _u = np.uint64  # an unsigned index needs no check for wrapping around
 
@@ -29,6 +31,23 @@ def _is_blank(byte: int, delimiter: int) -> bool:
 @subroutine
 def _ends_field(byte: int, delimiter: int) -> bool:
     return byte in (delimiter, _LF, _CR) or (byte == _TAB and delimiter == BLANKS)
+
+
+@subroutine
+def _field_end(text: np.ndarray, at: int, delimiter: int) -> int:
+    """Skips eight bytes at a time while none is the delimiter or a control character."""
+    while at + 8 <= len(text):
+        word = load_word(text, at)
+        other = word ^ (_EACH_BYTE * max(delimiter, 0))
+        borrows = (word - _EACH_BYTE * (_CR + 1)) & ~word | (other - _EACH_BYTE) & ~other
+        marks = _u(borrows >> 7 & _EACH_BYTE)
+        if marks != _u(0):
+            at += lowest_bit(marks) >> 3
+            break
+        at += 8
+    while not _ends_field(text[_u(at)], delimiter):
+        at += 1
+    return at
 
 
 @subroutine
@@ -85,8 +104,7 @@ def split_fields(
             last = delimiter == BLANKS and field + 1 == n_fields
             ending = WHOLE_LINE if last else delimiter
             if stop <= 0 or ending != BLANKS:
-                while not _ends_field(text[_u(at)], ending):
-                    at += 1
+                at = _field_end(text, at, ending)
             stop = at
             while stop > start and _is_blank(text[_u(stop - 1)], delimiter):
                 stop -= 1

@@ -58,7 +58,7 @@ def _from_file(
             return json.load(stream)
     if form != "text":
         return _whole(file, column, allow_missing)
-    with file.reading("text"), file.open() as stream:
+    with file.reading("text", OSError), file.open() as stream:
         table = file.suffix in (".csv", ".tsv")
         return _from_text(stream, file.name, name, column, as_text, table)
 

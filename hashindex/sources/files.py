@@ -56,13 +56,13 @@ class File(ABC):
         """Arguments that find the file again from any folder, without credentials."""
 
     @contextlib.contextmanager
-    def reading(self, what: str) -> Iterator[None]:
+    def reading(self, what: str, errors: Any = Exception) -> Iterator[None]:
         """Turn whatever a format's library raises into one line about this file."""
         try:
             yield
         except (HashIndexError, MemoryError):
             raise
-        except Exception as error:
+        except errors as error:
             raise self.failure(error, what) from None
 
     def failure(self, error: Exception, what: str) -> HashIndexError:

@@ -165,7 +165,8 @@ class _Ranges(io.RawIOBase):
     """A remote file as a stream whose every read is checked and retried."""
 
     def __init__(self, file: RemoteFile) -> None:
-        self._file, self._size, self._at = file, file.size(), 0
+        with file.reading("a file"):
+            self._file, self._size, self._at = file, file.size(), 0
 
     def readable(self) -> bool:
         return True
@@ -179,7 +180,8 @@ class _Ranges(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         count = max(0, min(len(buffer), self._size - self._at))
-        memoryview(buffer)[:count] = self._file.view(self._at, self._at + count).data
+        with self._file.reading("a file"):
+            memoryview(buffer)[:count] = self._file.view(self._at, self._at + count).data
         self._at += count
         return count
 

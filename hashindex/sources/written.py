@@ -26,7 +26,7 @@ _SAMPLE = 100
 def open_text(source: File | IO[bytes], **options: Any) -> Codes:
     if not isinstance(source, File):
         return HashList(source, str(getattr(source, "name", "the stream")), **options).whole()
-    with source.reading("text"), source.open() as stream:
+    with source.reading("text", (OSError, UnicodeError, RecursionError)), source.open() as stream:
         if format_of(source) == "json":
             codes = _open_json(stream, source.name, **options)
         else:
