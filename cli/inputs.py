@@ -83,19 +83,17 @@ class Reading:
         """`kinds` are the types of the attributes that the index has already."""
         columns = {}
         for argument in arguments:
-            name, _, file = argument.partition("=")
+            declared, _, file = argument.partition("=")
+            name = declared.removesuffix(":text")
             if not name or name in columns or (not file and source == STDIN):
                 raise click.BadParameter(
                     f"give each attribute once, as NAME=FILE, not {argument!r}",
                     param_hint="--attribute",
                 )
             place, column = _file_and_column(file) if file else (source, name)
+            as_text = declared != name or kinds.get(name) == "str"
             columns[name] = _read(
-                place,
-                column,
-                f"attribute {name}",
-                kinds.get(name) == "str",
-                self.allow_missing_chunks,
+                place, column, f"attribute {name}", as_text, self.allow_missing_chunks
             )
         return columns or None
 

@@ -122,7 +122,8 @@ row_data = _together(
         "attributes",
         multiple=True,
         metavar="NAME[=FILE[:COLUMN]]",
-        help="A column to filter by later; without FILE, from the input's own table. Repeatable.",
+        help="A column to filter by later; without FILE, from the input's own table. "
+        "NAME:text keeps numbers as strings. Repeatable.",
     ),
 )
 

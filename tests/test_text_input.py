@@ -117,6 +117,7 @@ def test_columns_are_chosen_by_name_or_number():
         (f"0\n{A}\n{B}\n{C}\n", "line 1 .* pandas"),
         ("what is this\n", "line 1 .* not hex"),
         ("", "holds no codes"),
+        ("file,year\na,2020\nb,2021\n", "no column .* looks like hashes"),
         ("9223372036854775807\n1234567890123456789\n", "decimal integers, but could be hex"),
         ("0110100101101001\n1110100101101011\n", "strings of bits, but could be hex"),
     ],
@@ -238,6 +239,8 @@ def test_a_large_list_is_kept_on_disk_and_can_be_reopened(tmp_path, monkeypatch)
         ("a.csv", "year;File\n2020;a\n2021;b\n", "ids", ["a", "b"]),
         ("a.csv", "Report\n\nYear,file\n2020,a\n2021,b\n", "attribute year", [2020, 2021]),
         ("a.tsv", "size\tfile\n1.5\ta,b\n-2e3\tc,d\n", "attribute size", [1.5, -2000.0]),
+        ("a.txt", "12\n007\n13\nA1\n", "attribute room", ["12", "007", "13", "A1"]),
+        ("a.txt", "image\nvideo\n", "attribute kind", ["image", "video"]),
         ("a.txt", "", "ids", []),
     ],
 )
@@ -251,9 +254,17 @@ def test_a_column_from_text_is_refused_when_unclear(tmp_path):
     (path := tmp_path / "a.csv").write_text("x,y\n1,2\n,3\n")
     with pytest.raises(InputError, match="several columns"):
         open_column(path, "ids")
-    with pytest.raises(InputError, match=r"row 1 .* missing"):
+    with pytest.raises(InputError, match=r"row 1 .* among numbers"):
         open_column(path, "attribute x")
     assert open_column(path, "ids", column="y", as_text=True).tolist() == ["2", "3"]
+
+
+@pytest.mark.parametrize("flawed", ["1,5", "1,200.25", "1 200,25", "#DIV/0!", "about 2", "NaN"])
+def test_flawed_numbers_do_not_turn_into_strings(flawed):
+    text = f"1.5\n{flawed}\n2.5\n".encode()
+    with pytest.raises(InputError, match=r"row 1 .* among numbers"):
+        open_column(io.BytesIO(text), "attribute size")
+    assert open_column(io.BytesIO(text), "attribute size", as_text=True).tolist()[1] == flawed
 
 
 def written(ids, form, names=("n", "id")):

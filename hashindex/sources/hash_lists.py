@@ -163,6 +163,11 @@ def _hash_column(rows: list[Row], wanted: str | int | None, n_bits: int | None, 
     ]
     for test in tests:
         columns = list(filter(test, columns)) or columns
+    if n_fields > 1 and most and not any(test(i) for test in tests for i in columns):
+        raise InputError(
+            f"no column of {name} looks like hashes; choose one with column= (--column) from "
+            f"{column_list(header, n_fields)}"
+        )
     if len(columns) > 1:
         raise InputError(
             f"columns {' and '.join(str(i + 1) for i in columns)} of {name} could each be the "

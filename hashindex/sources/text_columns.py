@@ -22,7 +22,8 @@ from hashindex.sources.values import Column, checked_strings
 from hashindex.strings import Strings
 
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
-_MISSING = ("", "na", "n/a", "nan", "null", "none")
+_LOCAL_NUMBER = re.compile(r"-?\d+,\d+|-?\d{1,3}(?:[,\s]\d{3})+(?:[.,]\d+)?|-?[\d.]+,\d+")
+_MISSING = re.compile(r"|n/?a|nan|null|none|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
 _HEADERS = (*ID_NAMES, "label", "labels")
 
 
@@ -61,20 +62,30 @@ def integers_or_strings(strings: Strings, name: str) -> Column:
 
 
 def numbers_or_strings(strings: Strings, name: str) -> Column:
+    """Numbers with a few flaws are refused: as strings they would compare wrongly, unnoticed."""
     column = integers_or_strings(strings, name)
-    if not isinstance(column, Strings) or not all(map(_number_or_gap, column[:100].tolist())):
+    if not isinstance(column, Strings):
+        return column
+    sample = [value for value in column[:100].tolist() if not _MISSING.fullmatch(value)]
+    if 2 * sum(bool(_NUMBER.fullmatch(v) or _LOCAL_NUMBER.fullmatch(v)) for v in sample) < len(
+        sample
+    ):
         return column
     values = column.tolist()
-    gaps = [row for row, value in enumerate(values) if not _NUMBER.fullmatch(value)]
-    if not gaps:
+    others = [row for row, value in enumerate(values) if not _NUMBER.fullmatch(value)]
+    if not others:
         return np.array(values, np.float64)
-    if len(gaps) < len(values) and all(values[row].lower() in _MISSING for row in gaps):
-        raise InputError(f"row {gaps[0]:,} of {name} is missing among numbers; give it a value")
-    return column
-
-
-def _number_or_gap(value: str) -> bool:
-    return bool(_NUMBER.fullmatch(value)) or value.lower() in _MISSING
+    flawed = [row for row in others if _LOCAL_NUMBER.fullmatch(values[row])]
+    if len(others) < len(values):
+        gaps_only = all(_MISSING.fullmatch(values[row]) for row in others)
+        fractions = sum("." in value and bool(_NUMBER.fullmatch(value)) for value in sample)
+        flawed = others if gaps_only or 2 * fractions > len(sample) else flawed
+    if not flawed:
+        return column
+    raise InputError(
+        f"row {flawed[0]:,} of {name} holds {values[flawed[0]][:40]!r} among numbers; write each "
+        "as in 1234.5, or keep all as text with as_text=True (--attribute NAME:text)"
+    )
 
 
 def _delimiter(reader: TextReader) -> str | None:
@@ -91,7 +102,7 @@ def _delimiter(reader: TextReader) -> str | None:
 
 def _list_heading(rows: list[Row], own_name: str, table: bool) -> int:
     first, *rest = [fields[0] for _, fields in rows]
-    if first.casefold().replace("_", "") in (*_HEADERS, own_name):
+    if first.casefold().replace("_", "") in (*(_HEADERS if table else ["id"]), own_name):
         return 1
     return int(
         table and bool(rest) and not _NUMBER.fullmatch(first) and all(map(_NUMBER.fullmatch, rest))
