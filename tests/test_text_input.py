@@ -117,7 +117,7 @@ def test_columns_are_chosen_by_name_or_number():
         (f"0\n{A}\n{B}\n{C}\n", "line 1 .* pandas"),
         ("what is this\n", "line 1 .* not hex"),
         ("", "holds no codes"),
-        ("file,year\na,2020\nb,2021\n", "no column .* looks like hashes"),
+        ("file,year\na.jpg,2020\nb.jpg,2021\n", "no column .* looks like hashes"),
         ("9223372036854775807\n1234567890123456789\n", "decimal integers, but could be hex"),
         ("0110100101101001\n1110100101101011\n", "strings of bits, but could be hex"),
     ],
