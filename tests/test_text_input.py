@@ -132,6 +132,16 @@ def test_a_bad_line_far_into_a_file_is_named():
         from_text("hash\r\n" + f"{A}\r\n" * 150_000 + "nonsense\r\n")
 
 
+@pytest.mark.parametrize("n_digits", [8, 16, 18, 64])
+def test_only_hex_digits_pass_at_any_place(n_digits):
+    for place, char in enumerate("/:@G`g\x10\x7f" * 8):
+        value = ("aB3" * 22)[:n_digits]
+        assert hex_rows(hi.open_codes([value])) == [value.lower()]
+        damaged = value[: place % n_digits] + char + value[place % n_digits + 1 :]
+        with pytest.raises(InputError, match="row 1 "):
+            hi.open_codes([value, damaged])
+
+
 def test_text_that_is_not_utf8_and_endless_lines_are_refused():
     with pytest.raises(InputError, match="not UTF-8"):
         hi.open_codes(io.BytesIO(f"{A}\n".encode("utf-16")))

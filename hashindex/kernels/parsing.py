@@ -3,9 +3,24 @@
 A field is the bytes `text[start:stop]`, so one parser serves files, lists and Arrow columns.
 """
 
-import numpy as np
+from typing import Any
 
-from hashindex.kernels.instructions import load_word, lowest_bit
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from hashindex.kernels.instructions import (
+    I8,
+    I16,
+    I32,
+    item_pointer,
+    load_as,
+    load_word,
+    lowest_bit,
+    splat,
+    store_as,
+)
 from hashindex.kernels.jit import kernel, subroutine
 
 WHOLE_LINE = -1  # as a delimiter
@@ -185,6 +200,32 @@ def _digit_span(text: np.ndarray, start: int, stop: int) -> tuple[int, int]:
     return start, stop
 
 
+@intrinsic
+def _decode_sixteen(_: Any, text: Any, start: Any, codes: Any, first: Any) -> Any:
+    """Sixteen hex digits into eight bytes. Returns whether all were digits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def each(value: int) -> Any:
+            return splat(builder, I8(value), 16)
+
+        pointer = item_pointer(context, builder, text, *args[:2], 16)
+        chars = load_as(builder, pointer, ir.VectorType(I8, 16))
+        digit = builder.sub(chars, each(ord("0")))
+        letter = builder.sub(builder.or_(chars, each(32)), each(ord("a")))
+        is_digit = builder.icmp_unsigned("<", digit, each(10))
+        valid = builder.or_(is_digit, builder.icmp_unsigned("<", letter, each(6)))
+        nibbles = builder.select(is_digit, digit, builder.add(letter, each(10)))
+        high, low = (
+            builder.shuffle_vector(nibbles, nibbles, ir.VectorType(I32, 8)(list(range(i, 16, 2))))
+            for i in (0, 1)
+        )
+        octets = builder.or_(builder.shl(high, splat(builder, I8(4), 8)), low)
+        store_as(builder, item_pointer(context, builder, codes, *args[2:], 8), octets)
+        return builder.icmp_unsigned("==", builder.bitcast(valid, I16), I16(0xFFFF))
+
+    return types.boolean(text, types.int64, codes, types.int64), emit
+
+
 @kernel
 def parse_codes(
     text: np.ndarray,
@@ -200,16 +241,15 @@ def parse_codes(
     Only with `pad` may it lack leading zeros. Returns the first row that is no such integer, or -1.
     """
     n_bytes, n_digits = codes.shape[1], (n_bits + digit_bits - 1) // digit_bits
-    whole_bytes = digit_bits == 4 and n_bits % 8 == 0
+    by_sixteens = digit_bits == 4 and n_bits % 8 == 0 and n_bits >= 64
     for row in range(len(starts)):
         start, stop = starts[row], stops[row]
-        if whole_bytes and stop - start == n_digits:
-            seen = 0
-            for i in range(n_bytes):
-                high, low = _DIGITS[text[_u(start + 2 * i)]], _DIGITS[text[_u(start + 2 * i + 1)]]
-                seen |= high | low
-                codes[row, i] = high << 4 | low
-            if seen < 16:
+        if by_sixteens and stop - start == n_digits:
+            valid = True
+            for done in range(0, n_bytes, 8):
+                first = min(done, n_bytes - 8)  # the last step may overlap the one before
+                valid &= _decode_sixteen(text, start + 2 * first, codes, row * n_bytes + first)
+            if valid:
                 continue
         start, stop = _digit_span(text, start, stop)
         if not (stop - start == n_digits or (pad and 0 < stop - start < n_digits)):

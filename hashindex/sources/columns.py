@@ -7,10 +7,8 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources.files import File, is_path, locate
 from hashindex.sources.formats import format_of, open_matrix
-from hashindex.sources.values import Column, column_of
+from hashindex.sources.values import ID_ROLES, Column, column_of
 from hashindex.strings import Strings
-
-_ID_ROLES = ("ids", "allow", "delete")
 
 
 def open_column(
@@ -71,7 +69,7 @@ def _from_text(
     strings = text_columns.read_text_column(stream, file, name, column, table)
     if as_text:
         return strings
-    if name in _ID_ROLES:
+    if name in ID_ROLES:
         return text_columns.integers_or_strings(strings, name)
     return text_columns.numbers_or_strings(strings, name)
 

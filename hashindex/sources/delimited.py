@@ -17,7 +17,7 @@ from hashindex.strings import Strings
 DELIMITERS = ",\t;|"
 ID_NAMES = ("id", "ids", "key", "path", "filepath", "file", "filename", "name", "image", "url")
 
-_BLOCK_BYTES = 2**20
+_BLOCK_BYTES = 2**19
 _SAMPLE_LINES = 100
 _PROBLEMS = {
     parsing.TOO_FEW_FIELDS: "has too few fields; complete or remove it",
@@ -117,29 +117,50 @@ class TextReader:
     def blocks(
         self, delimiter: str | None, columns: Sequence[int], n_fields: int, comments: bool = True
     ) -> Iterator[Block]:
-        separator = ord(delimiter) if delimiter else parsing.WHOLE_LINE
-        wanted = np.array(columns, np.int64)
         while True:
-            text = np.frombuffer(self._lines, np.uint8)
-            n_lines = _count_lines(text) if b"\r" in self._lines else _count(text, b"\n")
-            starts, stops = np.empty((2, len(columns), n_lines + 1), np.int64)
-            n_rows, taken, problem = parsing.split_fields(
-                text, self.ended, separator, n_fields, comments, wanted, starts, stops
-            )
-            block = Block(text, starts[:, :n_rows], stops[:, :n_rows], self._first_line)
-            if n_rows:
+            if list(columns) == [0] and (block := self._even_lines(delimiter)):
                 yield block
-            if problem:
-                raise InputError(
-                    f"line {block.line_at(taken):,} of {self.name} {_PROBLEMS[problem]}"
-                )
-            self._first_line += n_lines - _count_lines(text[taken:])
-            self._lines = self._lines[taken:]
-            if len(self._lines) > MAX_LINE_BYTES:  # a quote that never closes
-                raise self._too_long(0)
+                self._first_line += block.starts.shape[1]
+                self._lines = b""
+            else:
+                yield from self._split(delimiter, columns, n_fields, comments)
             if self.ended:
                 return
             self.read_more()
+
+    def _even_lines(self, delimiter: str | None) -> Block | None:
+        """Lines of one length without punctuation, as most lists are, need no splitting."""
+        text, stride = np.frombuffer(self._lines, np.uint8), self._lines.find(b"\n") + 1
+        if stride < 3 or len(text) % stride or (delimiter or ",").encode() in self._lines:
+            return None
+        ending = b"\r\n" if text[stride - 2] == ord("\r") else b"\n"
+        if np.count_nonzero(text < ord("0")) != len(text) // stride * len(ending):
+            return None
+        width = stride - len(ending)
+        if any((text[width + i :: stride] != byte).any() for i, byte in enumerate(ending)):
+            return None
+        starts = np.arange(0, len(text), stride)[None]
+        return Block(text, starts, starts + width, self._first_line)
+
+    def _split(
+        self, delimiter: str | None, columns: Sequence[int], n_fields: int, comments: bool
+    ) -> Iterator[Block]:
+        separator = ord(delimiter) if delimiter else parsing.WHOLE_LINE
+        text, wanted = np.frombuffer(self._lines, np.uint8), np.array(columns, np.int64)
+        n_lines = _count_lines(text) if b"\r" in self._lines else _count(text, b"\n")
+        starts, stops = np.empty((2, len(columns), n_lines + 1), np.int64)
+        n_rows, taken, problem = parsing.split_fields(
+            text, self.ended, separator, n_fields, comments, wanted, starts, stops
+        )
+        block = Block(text, starts[:, :n_rows], stops[:, :n_rows], self._first_line)
+        if n_rows:
+            yield block
+        if problem:
+            raise InputError(f"line {block.line_at(taken):,} of {self.name} {_PROBLEMS[problem]}")
+        self._first_line += n_lines - _count_lines(text[taken:])
+        self._lines = self._lines[taken:]
+        if len(self._lines) > MAX_LINE_BYTES:  # a quote that never closes
+            raise self._too_long(0)
 
     def _too_long(self, lines_ahead: int) -> LimitError:
         return LimitError(

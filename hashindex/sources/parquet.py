@@ -12,7 +12,7 @@ from hashindex.sources.delimited import column_list, column_number, id_column_in
 from hashindex.sources.files import File, LocalFile
 from hashindex.sources.matrix import NO_IDS, Matrix
 from hashindex.sources.spool import Spool, StringSpool
-from hashindex.sources.values import Column, checked_strings, column_of
+from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, Column, checked_strings, column_of
 from hashindex.strings import Strings
 from hashindex.validation import import_extra
 
@@ -127,10 +127,10 @@ def read_column(file: File, name: str, column: str | int | None) -> Column:
         table = _open(file)
         names = table.schema_arrow.names
         if column is None:
-            found = id_column_in(names) if name in ("ids", "allow", "delete") else None
+            found = id_column_in(names) if name in ID_ROLES else None
             column = 1 if len(names) == 1 else name.split()[-1] if found is None else found + 1
         chosen = names[column_number(column, names, len(names), file.name)]
-        batches = (batch[0] for batch in table.iter_batches(2**16, columns=[chosen]))
+        batches = (batch[0] for batch in table.iter_batches(ROWS_AT_ONCE, columns=[chosen]))
         return _joined(batches, table.schema_arrow.field(chosen).type, name)
 
 

@@ -6,6 +6,7 @@ from typing import IO
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.execution import spans
 from hashindex.kernels import parsing
 from hashindex.sources.delimited import (
     DELIMITERS,
@@ -17,8 +18,8 @@ from hashindex.sources.delimited import (
     id_column_in,
     plain,
 )
-from hashindex.sources.spool import StringSpool
-from hashindex.sources.values import Column, checked_strings
+from hashindex.sources.spool import Spool, StringSpool
+from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, Column, checked_strings
 from hashindex.strings import Strings
 
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
@@ -54,11 +55,13 @@ def read_text_column(
 
 def integers_or_strings(strings: Strings, name: str) -> Column:
     """Integers where each value is written just as one prints, so that "007" stays a string."""
-    integers = np.empty(len(strings), np.int64)
-    starts, stops = strings.offsets[:-1], strings.offsets[1:]
-    if parsing.parse_integers(strings.text, starts, stops, False, integers) < 0:
-        return integers
-    return checked_strings(strings, name)
+    integers = Spool(np.int64)
+    for start, stop in spans(len(strings), ROWS_AT_ONCE):
+        offsets, part = strings.offsets[start : stop + 1], np.empty(stop - start, np.int64)
+        if parsing.parse_integers(strings.text, offsets[:-1], offsets[1:], False, part) >= 0:
+            return checked_strings(strings, name)
+        integers.append(part)
+    return integers.finish()
 
 
 def numbers_or_strings(strings: Strings, name: str) -> Column:
@@ -127,7 +130,7 @@ def _table_heading(
         return position, titles + bool(has_header)
     if own_name in names:
         return column_number(own_name, header, n_fields, file), titles + 1
-    if own_name in ("ids", "allow", "delete") and (found := id_column_in(header)) is not None:
+    if own_name in ID_ROLES and (found := id_column_in(header)) is not None:
         return found, titles + 1
     raise InputError(
         f"{file} has several columns; choose one as FILE:COLUMN, or with column= in open_column, "

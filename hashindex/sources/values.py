@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from hashindex.errors import InputError, LimitError
+from hashindex.execution import spans
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.strings import Strings
 
 Column = np.ndarray | Strings
+
+ID_ROLES = ("ids", "allow", "delete")  # the names under which a column holds ids
+ROWS_AT_ONCE = 2**16  # of a column that may be larger than memory
 
 _EXACT_IN_FLOAT = 2**53
 
@@ -34,12 +38,13 @@ def column_of(values: Any, name: str) -> Column:
 
 
 def checked_strings(strings: Strings, name: str) -> Strings:
-    lengths = np.diff(strings.offsets)
-    if len(lengths) and lengths.max() > MAX_TEXT_BYTES:
-        raise LimitError(
-            f"row {lengths.argmax():,} of {name} is {lengths.max():,} bytes long, "
-            f"and the limit is {MAX_TEXT_BYTES:,}"
-        )
+    for start, stop in spans(len(strings), ROWS_AT_ONCE):
+        lengths = np.diff(strings.offsets[start : stop + 1])
+        if lengths.max() > MAX_TEXT_BYTES:
+            raise LimitError(
+                f"row {start + lengths.argmax():,} of {name} is {lengths.max():,} bytes long, "
+                f"and the limit is {MAX_TEXT_BYTES:,}"
+            )
     return strings
 
 

@@ -16,10 +16,9 @@ from hashindex.sources.formats import format_of, refuse_unused
 from hashindex.sources.hash_lists import HashList
 from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
 from hashindex.sources.spool import Spool
-from hashindex.sources.values import Column, column_of
+from hashindex.sources.values import ROWS_AT_ONCE, Column, column_of
 from hashindex.strings import Strings
 
-_STRINGS_AT_ONCE = 2**16
 _SAMPLE = 100
 
 
@@ -76,7 +75,7 @@ def open_strings(
     sample = _strings(matrix, 0, min(n_rows, _SAMPLE), place).tolist()
     notation = Notation(matrix.name, sample, n_bits, layout, bit_order)
     parsed = Spool(np.uint8)
-    for start, stop in spans(n_rows, max(_STRINGS_AT_ONCE, matrix.chunk_rows)):
+    for start, stop in spans(n_rows, max(ROWS_AT_ONCE, matrix.chunk_rows)):
         strings = _strings(matrix, start, stop, place)
         parsed.append(notation.parse_strings(strings, partial(_shifted, place, start)))
     codes = notation.source(parsed.finish(), matrix.ids)
