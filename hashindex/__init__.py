@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher as Hasher
     from hashindex.hashers.itq import ITQ as ITQ
     from hashindex.hashers.lsh import LSH as LSH
+    from hashindex.index import Index as Index
+    from hashindex.index import build as build
+    from hashindex.index import build_from_codes as build_from_codes
+    from hashindex.index import open as open
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
 
@@ -22,6 +26,7 @@ _EXPORTS = {
     "hashers.base": ["Hasher"],
     "hashers.itq": ["ITQ"],
     "hashers.lsh": ["LSH"],
+    "index": ["Index", "build", "build_from_codes", "open"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
@@ -38,7 +38,7 @@ def thread_count(threads: int | None) -> int:
 
 def run_tasks(
     tasks: Iterable[Callable[[], T]], threads: int, executor: Executor | None = None
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """Yield the tasks' results in order, with at most `threads` tasks under way.
 
     An executor is given every task at once. No task is still running when the iterator ends,

@@ -2,7 +2,10 @@
 
 import importlib
 import operator
+import os
 from collections.abc import Collection
+from numbers import Real
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -28,6 +31,24 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if isinstance(value, str) and (choice := value.lower()) in choices:
         return choice
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def seconds(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise InputError(f"{name} must be a number of seconds, 0 or more, not {value!r}")
+    return float(value)
+
+
+def index_path(value: Any) -> Path:
+    """Absolute, so that a handle survives a change of working folder."""
+    text = os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else ""
+    if not text or "\0" in text:
+        raise InputError(f"an index needs the path of a folder, not {value!r:.60}")
+    if "://" in text:
+        raise InputError(
+            "an index must be on a file system, so that it can be mapped; not at a URL"
+        )
+    return Path(text).expanduser().absolute()
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -71,7 +71,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading an item's cache line. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(item_pointer(context, builder, array, *args, 0), I8.as_pointer())
+        pointer = builder.bitcast(
+            item_pointer(context, builder, array, args[0], args[1], 0), I8.as_pointer()
+        )
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
     return types.void(array, types.int64), emit
@@ -82,7 +84,7 @@ def load_word(_: Any, octets: Any, index: Any) -> Any:
     """Eight bytes as one word."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return load_as(builder, item_pointer(context, builder, octets, *args, 8), I64)
+        return load_as(builder, item_pointer(context, builder, octets, args[0], args[1], 8), I64)
 
     return types.int64(octets, types.int64), emit
 
@@ -92,7 +94,7 @@ def gather_bit(_: Any, octets: Any, index: Any, bit: Any) -> Any:
     """The given bit of each of 64 bytes, as one word."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = item_pointer(context, builder, octets, *args[:2], 64)
+        pointer = item_pointer(context, builder, octets, args[0], args[1], 64)
         values = load_as(builder, pointer, ir.VectorType(I8, 64))
         chosen = builder.and_(values, splat(builder, builder.shl(I8(1), args[2]), 64))
         return _true_lanes(builder, builder.icmp_unsigned("!=", chosen, values.type(None)))
@@ -109,7 +111,7 @@ def near_lanes(_: Any, words: Any, index: Any, word: Any, limit: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(I32, NEAR_LANES)
-        pointer = item_pointer(context, builder, words, *args[:2], NEAR_LANES)
+        pointer = item_pointer(context, builder, words, args[0], args[1], NEAR_LANES)
         flips = builder.xor(load_as(builder, pointer, vector), splat(builder, args[2], NEAR_LANES))
         counts = call_llvm(builder, f"llvm.ctpop.v{NEAR_LANES}i32", vector, flips)
         limits = splat(builder, args[3], NEAR_LANES)

@@ -26,7 +26,7 @@ def mask_has(mask: np.ndarray, row: int) -> bool:
 
 
 def counter_bits(n_bits: int) -> int:
-    """Planes that hold a count: the scan's totals reach 1.5 × `n_bits`, and its threshold 1 more."""
+    """Planes that hold a count. A scan's totals reach 1.5 × `n_bits`, its threshold 1 more."""
     return max(MIN_COUNTER_BITS, (n_bits + n_bits // 2 + 1).bit_length())
 
 

@@ -126,8 +126,8 @@ def _read_buckets(
     for ahead in range(count + _LOOKAHEAD):
         if ahead < count:
             key = np.uint64(buckets[ahead, 2])
-            start = np.int64(tables.offsets[at, key])
-            stop = min(np.int64(tables.offsets[at, key + np.uint64(1)]), n_rows)
+            start = tables.offsets[at, key]
+            stop = min(tables.offsets[at, key + np.uint64(1)], n_rows)
             buckets[ahead, 2], buckets[ahead, 3] = start, stop
             last = min(stop, start + 16 * _LINE_ENTRIES) + _LINE_ENTRIES - 1
             for entry in range(start, last, _LINE_ENTRIES):

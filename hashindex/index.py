@@ -1,0 +1,425 @@
+"""The public index object. It checks arguments and delegates."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace as replace_fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from hashindex.budget import DEFAULT_MAX_MEMORY, working_bytes
+from hashindex.errors import InputError
+from hashindex.execution import thread_count
+from hashindex.limits import MAX_K, MAX_TABLES
+from hashindex.progress import Progress, no_progress
+from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
+from hashindex.search import duplicates
+from hashindex.search.assembly import to_hits, to_matches, to_neighbors
+from hashindex.search.view import View
+from hashindex.sources.base import Source
+from hashindex.sources.columns import open_column
+from hashindex.sources.opening import open_codes, open_vectors
+from hashindex.store import columns
+from hashindex.store.ids import as_id_kind
+from hashindex.store.manifest import FORMAT_VERSION
+from hashindex.store.snapshot import Snapshot, open_snapshot, verify_index
+from hashindex.validation import index_path, one_of, seconds, whole_number
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from hashindex.hashers.base import Hasher
+    from hashindex.store.writer import Writer
+    from hashindex.writing.resources import Resources
+
+STRATEGIES = ("auto", "scan", "probe")
+DEFAULT_LOCK_TIMEOUT = 30.0
+
+PathLike = str | os.PathLike[str]
+Where = Mapping[str, Any] | None
+
+
+class Index:
+    """A snapshot of an index on disk, from `build`, `build_from_codes` or `open`.
+
+    Threads may share it. It sees its own writes; `refresh` shows those of others.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        threads: int | None = None,
+        max_memory: int | str = DEFAULT_MAX_MEMORY,
+        lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
+    ) -> None:
+        self.path = index_path(path)
+        self._options = threads, max_memory, lock_timeout
+        self._threads, self._max_bytes = thread_count(threads), working_bytes(max_memory)
+        self._lock_timeout = seconds(lock_timeout, "lock_timeout")
+        self._view: View | None = View(open_snapshot(self.path), self._threads, self._max_bytes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.path, *self._options)
+
+    def __len__(self) -> int:
+        return self._snapshot.n_live
+
+    def __bool__(self) -> bool:
+        return True  # an empty index is still an index
+
+    def __repr__(self) -> str:
+        state = f"{len(self):,} codes of {self.n_bits} bits" if self._view else "closed"
+        return f"<Index {self.path}: {state}>"
+
+    def close(self) -> None:
+        """Release the files. A search that is under way keeps them until it ends."""
+        self._view = None
+
+    def refresh(self) -> None:
+        """Move to the newest committed state."""
+        while True:
+            view = self._open_view()
+            snapshot = open_snapshot(self.path, view.snapshot)
+            if snapshot is view.snapshot:
+                return
+            newer = View(snapshot, self._threads, self._max_bytes, view)
+            if self._view is view:  # or another thread has moved on, and this may be older
+                self._view = newer
+
+    @property
+    def n_bits(self) -> int:
+        return self._snapshot.manifest.n_bits
+
+    @property
+    def hasher(self) -> "Hasher | None":
+        """The fitted hasher; None for an index of codes."""
+        return self._open_view().hasher
+
+    @property
+    def id_kind(self) -> str:
+        """One of "auto", "int" and "str"."""
+        return self._snapshot.manifest.id_kind
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """Each attribute's kind: "int", "float" or "str"."""
+        return dict(self._snapshot.manifest.attributes)
+
+    def info(self) -> dict[str, Any]:
+        """A description that JSON can hold."""
+        view = self._open_view()
+        snapshot, model = view.snapshot, view.snapshot.manifest.model
+        return {
+            "path": str(self.path),
+            "format_version": FORMAT_VERSION,
+            "rows": snapshot.n_live,
+            "deleted_rows": snapshot.starts[-1] - snapshot.n_live,
+            "bits": view.n_bits,
+            "method": model.settings["method"] if model else "codes",
+            "metric": view.hasher.metric_ if view.hasher else "hamming",
+            "dimensions": view.hasher.n_features_in_ if view.hasher else None,
+            "ids": snapshot.manifest.id_kind,
+            "attributes": dict(snapshot.manifest.attributes),
+            "segments": len(snapshot.segments),
+            "tables": max((segment.n_tables for segment in snapshot.segments), default=0),
+            "bytes": snapshot.n_bytes(),
+        }
+
+    def search(
+        self,
+        queries: Any,
+        k: int = 10,
+        *,
+        strategy: str = "auto",
+        where: Where = None,
+        allow: Any = None,
+    ) -> Neighbors:
+        """The k nearest rows to each query by Hamming distance, exactly.
+
+        Args:
+            queries: Vectors, or codes for an index of codes: an array or a path.
+            strategy: "scan", "probe" or "auto". All give the same result.
+            where: For each attribute a value, a list of values or an inclusive (low, high) tuple.
+            allow: The only ids that may be returned.
+        """
+        view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
+        source, searcher = view.open_rows(queries), view.searcher(where, allow)
+        request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
+        return to_neighbors(view.snapshot, view.pages(searcher, source, request), source.n_rows, k)
+
+    def iter_search(
+        self,
+        queries: Any,
+        k: int = 10,
+        *,
+        strategy: str = "auto",
+        where: Where = None,
+        allow: Any = None,
+        progress: Progress = no_progress,
+    ) -> Iterator[Hits]:
+        """As `search`, in batches that fit `max_memory`, without padding."""
+        view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
+        source, searcher = view.open_rows(queries), view.searcher(where, allow)
+        request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
+        pages = view.pages(searcher, source, request, progress)
+        return (to_hits(view.snapshot, page) for page in pages)
+
+    def radius_search(
+        self,
+        queries: Any,
+        radius: int,
+        *,
+        strategy: str = "auto",
+        where: Where = None,
+        allow: Any = None,
+    ) -> Matches:
+        """Every row within a Hamming distance of each query, the radius included."""
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        source, searcher = view.open_rows(queries), view.searcher(where, allow)
+        request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
+        return to_matches(view.snapshot, view.pages(searcher, source, request), source.n_rows)
+
+    def iter_radius_search(
+        self,
+        queries: Any,
+        radius: int,
+        *,
+        strategy: str = "auto",
+        where: Where = None,
+        allow: Any = None,
+        progress: Progress = no_progress,
+    ) -> Iterator[Hits]:
+        """As `radius_search`, in batches that fit `max_memory`."""
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        source, searcher = view.open_rows(queries), view.searcher(where, allow)
+        request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
+        pages = view.pages(searcher, source, request, progress)
+        return (to_hits(view.snapshot, page) for page in pages)
+
+    def duplicates(
+        self, radius: int, *, other: "Index | None" = None, where: Where = None, allow: Any = None
+    ) -> Pairs:
+        """Every pair of rows within the radius, once.
+
+        With `other`, the pairs of a row here (left) and a row there; filters then apply here.
+        """
+        batches = self.iter_duplicates(radius, other=other, where=where, allow=allow)
+        return duplicates.join_pairs(self._snapshot, (other or self)._snapshot, batches)
+
+    def iter_duplicates(
+        self,
+        radius: int,
+        *,
+        other: "Index | None" = None,
+        where: Where = None,
+        allow: Any = None,
+        progress: Progress = no_progress,
+    ) -> Iterator[Pairs]:
+        """As `duplicates`, in batches that fit `max_memory`."""
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        left, right = view.searcher(where, allow), None
+        if other is not None:
+            if not isinstance(other, Index):
+                raise InputError("other must be an open index; pass hashindex.open(path)")
+            right = view.comparable(other._open_view()).searcher(None, None)
+        return (
+            duplicates.id_pairs(left.snapshot, (right or left).snapshot, pairs)
+            for pairs in duplicates.position_pairs(left, right, radius, progress)
+        )
+
+    def duplicate_groups(
+        self,
+        radius: int,
+        *,
+        where: Where = None,
+        allow: Any = None,
+        progress: Progress = no_progress,
+    ) -> Groups:
+        """The groups of two or more rows that chains of pairs within the radius connect."""
+        searcher = self._open_view().searcher(where, allow)
+        return duplicates.find_groups(searcher, whole_number(radius, "radius", 0), progress)
+
+    def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The ids and packed codes of the live rows, in batches, in the order of adding."""
+        return (
+            (columns.to_array(segment.ids(rows)), segment.codes.take(rows, axis=0))
+            for segment in self._snapshot.segments
+            for rows in segment.row_batches(segment.live)
+        )
+
+    def add(
+        self,
+        source: Any,
+        *,
+        ids: Any = None,
+        attributes: Any = None,
+        replace: bool = False,
+        progress: Progress = no_progress,
+    ) -> np.ndarray:
+        """Add rows in one commit, and return their ids. With `replace`, an id may exist."""
+        from hashindex.writing.changing import add_rows
+        from hashindex.writing.labels import label_rows
+
+        with self._writing() as (writer, view):
+            opened = view.open_rows(source)
+            manifest, rows = label_rows(
+                view.snapshot.manifest, opened, ids, attributes, self._max_bytes
+            )
+            if rows.n_rows:
+                rows = replace_fields(
+                    rows, hasher=view.hasher if opened.kind == "vectors" else None
+                )
+                add_rows(writer, view.snapshot, manifest, rows, replace, self._resources(progress))
+        if isinstance(rows.ids, int):
+            return np.arange(rows.n_rows) + rows.ids
+        return np.array(columns.to_array(rows.ids))
+
+    def delete(self, ids: Any, *, missing_ok: bool = False) -> int:
+        """Delete one id or several in one commit, and return how many rows that removed."""
+        from hashindex.writing.changing import delete_rows
+
+        given = open_column([ids] if isinstance(ids, str | int | np.integer) else ids, "ids")
+        with self._writing() as (writer, view):
+            column = as_id_kind(given, view.snapshot.manifest.id_kind, "ids")
+            return delete_rows(writer, view.snapshot, column, missing_ok)
+
+    def compact(self, *, progress: Progress = no_progress) -> None:
+        """Merge the segments, and remove deleted rows from the disk."""
+        from hashindex.writing.changing import compact_segments
+
+        with self._writing() as (writer, view):
+            compact_segments(writer, view.snapshot, self._resources(progress))
+
+    def verify(self, *, progress: Progress = no_progress) -> None:
+        """Check every stored byte against its checksum; raises `DamagedIndexError`."""
+        self._open_view()
+        verify_index(self.path, self._threads, progress)
+
+    def _open_view(self) -> View:
+        if (view := self._view) is None:
+            raise InputError(f"the index {self.path} is closed; open it again")
+        return view
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        return self._open_view().snapshot
+
+    @contextmanager
+    def _writing(self) -> Iterator[tuple["Writer", View]]:
+        from hashindex.store.writer import hold_index
+
+        self._open_view()
+        with hold_index(self.path, self._lock_timeout) as writer:
+            self.refresh()  # a stale handle must not undo the writes of others
+            yield writer, self._open_view()
+            self.refresh()
+
+    def _resources(self, progress: Progress) -> "Resources":
+        from hashindex.writing.resources import Resources
+
+        return Resources(self._options[1], self._threads, None, progress, self._lock_timeout)
+
+
+def open(
+    path: PathLike,
+    *,
+    threads: int | None = None,
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
+) -> Index:
+    """Map an index. Nothing is rebuilt, so the size of the index does not matter.
+
+    Args:
+        threads: By default, every core that the process may use.
+        max_memory: The budget of writes and of streamed searches.
+        lock_timeout: The seconds that a write waits for another writer.
+    """
+    return Index(path, threads, max_memory, lock_timeout)
+
+
+def build(
+    source: Any,
+    path: PathLike,
+    *,
+    hasher: "Hasher | None" = None,
+    metric: str | None = None,
+    ids: Any = None,
+    attributes: Any = None,
+    tables: int | str = "auto",
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    threads: int | None = None,
+    overwrite: bool = False,
+    executor: "Executor | None" = None,
+    progress: Progress = no_progress,
+) -> Index:
+    """Learn codes for vectors, given as an array or a path, and index them.
+
+    Args:
+        hasher: By default `ASH()`. A copy of an unfitted one is fitted; a fitted one is used as is.
+        metric: "l2" (the default) or "cosine", unless the hasher has its own.
+        ids: Integers or strings, one for each row. By default rows are numbered from 0.
+        attributes: Columns of numbers or strings by name, for `where`.
+        tables: How many lookup tables; 0 saves their space, and leaves only the scan.
+        overwrite: Replace an index at `path`, once the new one is whole.
+    """
+    from hashindex.hashers.choice import hasher_for_build
+
+    return _build(
+        open_vectors(source),
+        hasher_for_build(hasher, metric),
+        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    )
+
+
+def build_from_codes(
+    codes: Any,
+    path: PathLike,
+    *,
+    n_bits: int | None = None,
+    ids: Any = None,
+    attributes: Any = None,
+    tables: int | str = "auto",
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    threads: int | None = None,
+    overwrite: bool = False,
+    executor: "Executor | None" = None,
+    progress: Progress = no_progress,
+) -> Index:
+    """Index existing codes, given as an array or a path. The other arguments are `build`'s."""
+    return _build(
+        open_codes(codes, n_bits=n_bits),
+        None,
+        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    )
+
+
+def _build(
+    source: Source,
+    hasher: "Hasher | None",
+    path: PathLike,
+    ids: Any,
+    attributes: Any,
+    tables: int | str,
+    max_memory: int | str,
+    threads: int | None,
+    overwrite: bool,
+    executor: "Executor | None",
+    progress: Progress,
+) -> Index:
+    from hashindex.writing.building import build_index
+    from hashindex.writing.resources import Resources
+
+    working_bytes(max_memory)  # refused now, not after a folder is made
+    n_tables = None if tables == "auto" else whole_number(tables, "tables", 0, MAX_TABLES)
+    resources = Resources(
+        max_memory, thread_count(threads), executor, progress, DEFAULT_LOCK_TIMEOUT
+    )
+    build_index(index_path(path), source, hasher, ids, attributes, n_tables, overwrite, resources)
+    return Index(path, threads, max_memory)

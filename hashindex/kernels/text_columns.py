@@ -1,0 +1,84 @@
+"""Hashes, gathers and compares strings held as offsets into UTF-8 bytes."""
+
+import numpy as np
+
+from hashindex.kernels.jit import kernel, subroutine
+
+
+@subroutine
+def _span(offsets: np.ndarray, text: np.ndarray, row: int) -> tuple[int, int]:
+    """Damaged offsets must not lead outside the text."""
+    start = min(max(offsets[row], 0), len(text))
+    return start, min(max(offsets[row + 1], start), len(text))
+
+
+@kernel
+def hash_strings(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
+    """The 64-bit FNV-1a hash of each string."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(hashes)):
+        value = np.uint64(0xCBF29CE484222325)
+        start, stop = _span(offsets, text, row)
+        for byte in range(start, stop):
+            value = (value ^ np.uint64(text[np.uint64(byte)])) * np.uint64(0x100000001B3)
+        hashes[row] = value
+    return hashes
+
+
+@kernel
+def take_strings(
+    offsets: np.ndarray, text: np.ndarray, rows: np.ndarray, max_length: int
+) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.empty(len(rows), np.int64)
+    taken_offsets = np.zeros(len(rows) + 1, np.int64)
+    for slot in range(len(rows)):
+        starts[slot], stop = _span(offsets, text, rows[slot])
+        taken_offsets[slot + 1] = taken_offsets[slot] + min(stop - starts[slot], max_length)
+    taken = np.empty(taken_offsets[len(rows)], np.uint8)
+    for slot in range(len(rows)):
+        shift = starts[slot] - taken_offsets[slot]
+        for byte in range(taken_offsets[slot], taken_offsets[slot + 1]):
+            taken[np.uint64(byte)] = text[np.uint64(byte + shift)]
+    return taken_offsets, taken
+
+
+@subroutine
+def _compare(
+    offsets: np.ndarray, text: np.ndarray, row: int, others: np.ndarray, words: np.ndarray, at: int
+) -> int:
+    (a, a_stop), (b, b_stop) = _span(offsets, text, row), _span(others, words, at)
+    while a < a_stop and b < b_stop:
+        if text[np.uint64(a)] != words[np.uint64(b)]:
+            return 1 if text[np.uint64(a)] > words[np.uint64(b)] else -1
+        a, b = a + 1, b + 1
+    return (a_stop - a) - (b_stop - b)
+
+
+@kernel
+def equal_strings(
+    offsets: np.ndarray, text: np.ndarray, others: np.ndarray, words: np.ndarray
+) -> np.ndarray:
+    """Where two columns of one length agree."""
+    equal = np.empty(len(offsets) - 1, np.bool_)
+    for row in range(len(equal)):
+        equal[row] = _compare(offsets, text, row, others, words, row) == 0
+    return equal
+
+
+@kernel
+def place_strings(
+    offsets: np.ndarray, text: np.ndarray, others: np.ndarray, words: np.ndarray
+) -> np.ndarray:
+    """Each string's place among other, sorted ones: 2i + 1 if it is the i-th, 2i just before."""
+    places = np.empty(len(offsets) - 1, np.int32)
+    for row in range(len(places)):
+        low, high, equal = 0, len(others) - 1, 0
+        while low < high:
+            middle = (low + high) >> 1
+            order = _compare(offsets, text, row, others, words, middle)
+            if order > 0:
+                low = middle + 1
+            else:
+                high, equal = middle, int(order == 0)
+        places[row] = 2 * low + equal
+    return places

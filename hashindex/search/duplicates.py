@@ -1,0 +1,72 @@
+"""Finds the pairs and groups of rows within a radius of each other."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from hashindex.budget import require_memory
+from hashindex.kernels.groups import find_copies, link_pairs, list_groups
+from hashindex.progress import Progress
+from hashindex.results import Groups, Pairs
+from hashindex.search.assembly import bytes_per_id, no_ids
+from hashindex.search.searcher import Searcher
+from hashindex.store import masks
+from hashindex.store.snapshot import Snapshot
+
+
+def position_pairs(
+    left: Searcher, right: Searcher | None, radius: int, progress: Progress
+) -> Iterator[Pairs]:
+    """Each pair once, by left row, distance and right row. `right` is None within one index."""
+    done = 0
+    for search in left.segments:
+        for rows in search.segment.row_batches(search.mask):
+            positions, codes = rows + search.start, search.segment.codes.take(rows, axis=0)
+            target = right or left
+            request = target.within(radius, "auto")
+            if right is None:
+                request = request._replace(first_position=int(positions[0]))
+            for page in target.pages(codes, request):
+                queries = positions[page.first_query :][: len(page.lims) - 1]
+                pairs = Pairs(queries.repeat(np.diff(page.lims)), page.positions, page.distances)
+                if right is None:
+                    once = np.flatnonzero(pairs.left < pairs.right)
+                    pairs = Pairs(*(column[once] for column in pairs))
+                if len(pairs.left):
+                    yield pairs
+            progress("pairing", done := done + len(rows), left.n_rows)
+
+
+def id_pairs(left: Snapshot, right: Snapshot, pairs: Pairs) -> Pairs:
+    return Pairs(left.ids_at(pairs.left), right.ids_at(pairs.right), pairs.distances)
+
+
+def join_pairs(left: Snapshot, right: Snapshot, batches: Iterable[Pairs]) -> Pairs:
+    kept, n_pairs = [Pairs(no_ids(left), no_ids(right), np.empty(0, np.int32))], 0
+    for batch in batches:
+        kept.append(batch)
+        n_pairs += len(batch.left)
+        require_memory(
+            n_pairs * (4 + bytes_per_id(left) + bytes_per_id(right)),
+            "the list of pairs",
+            "stream it with iter_duplicates, or ask for duplicate_groups",
+        )
+    return Pairs(*map(np.concatenate, zip(*kept, strict=True)))
+
+
+def find_groups(searcher: Searcher, radius: int, progress: Progress) -> Groups:
+    """Copies of a code are linked first and then left out, or n of them would make n² pairs."""
+    snapshot = searcher.snapshot
+    require_memory(48 * snapshot.starts[-1], "grouping", "stream the pairs with iter_duplicates")
+    parents = np.arange(snapshot.starts[-1])
+    distinct = {}
+    for search in searcher.segments:
+        segment = search.segment
+        rows = masks.rows_of(search.mask, 0, segment.n_rows)
+        firsts = find_copies(segment.codes, rows)
+        parents[rows + search.start] = firsts + search.start
+        distinct[search.start] = masks.mask_of(rows[rows == firsts], segment.n_rows)
+    for pairs in position_pairs(searcher.narrowed(distinct), None, radius, progress):
+        link_pairs(parents, pairs.left, pairs.right)
+    lims, positions = list_groups(parents)
+    return Groups(lims, snapshot.ids_at(positions))

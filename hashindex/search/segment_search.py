@@ -1,0 +1,207 @@
+"""Searches one segment under one row mask, by scan or by probe."""
+
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.execution import run_split
+from hashindex.kernels.hits import Found, merge_hits
+from hashindex.kernels.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
+from hashindex.kernels.probe import Prices, Tables, probe
+from hashindex.kernels.scan import scan
+from hashindex.search.prices import ScanPrice, probe_prices
+from hashindex.search.scratch import hit_log
+from hashindex.store import masks
+from hashindex.store.segment import Segment
+
+SHARE_NS = 100_000  # the least work that is worth another thread
+_SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
+_GATHER_BYTES = 64 * 2**20
+_TRIAL_SHARE = 0.03  # of the time spent scanning, what may go into trying the tables again
+
+
+class Request(NamedTuple):
+    k: int  # for a radius search, more than any index holds
+    radius: int
+    strategy: str
+    n_hits: int  # what a scan is expected to log for each query
+    first_position: int = 0  # hits before it are not needed, so a scan may skip them
+
+
+class LogFull(Exception):
+    """The queries have more hits than the log has room for."""
+
+
+class SegmentSearch:
+    def __init__(self, segment: Segment, start: int, mask: np.ndarray | None) -> None:
+        self.segment, self.start, self.mask = segment, start, mask
+        self.n_allowed = segment.record.n_live
+        if mask is not None and mask is not segment.live:
+            mask.flags.writeable = False  # as a stored mask is, so that kernels compile once
+            self.n_allowed = masks.count_rows(mask)
+        self._allowed = EVERY_ROW if mask is None else mask
+        self._planes, self._scan_mask = segment.arrays["planes"], self._allowed
+        self._scan_rows, self._gathered = segment.n_rows, None
+        most = min(segment.n_rows * _SPARSE_SHARE, _GATHER_BYTES / (segment.codes.shape[1] + 8))
+        if mask is not segment.live and 0 < self.n_allowed <= most:
+            self._gathered = np.concatenate(list(segment.row_batches(mask)))
+            self._planes = slice_into_planes(segment.codes[self._gathered], segment.n_bits)
+            self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
+        self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
+        self._savings: dict[tuple[int, int], float] = {}
+
+    @cached_property
+    def _prices(self) -> Prices:
+        segment = self.segment
+        return probe_prices(
+            segment.n_rows, segment.n_bits, segment.n_tables, segment.record.key_bits
+        )
+
+    @cached_property
+    def _tables(self) -> Tables:
+        names = ("codes", "table_offsets", "table_sketches", "table_rows")
+        return Tables(*(self.segment.arrays[name] for name in names))
+
+    def price(self, request: Request, n_queries: int) -> float:
+        """The expected nanoseconds for each query."""
+        scanning = self.scan_price.per_query(n_queries, request.n_hits)
+        if request.strategy == "scan" or not self.segment.n_tables:
+            return scanning
+        return min(scanning, 50 + self._prices.until_step[request.radius + 1])
+
+    def find(
+        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
+    ) -> Found:
+        """The hits as positions. `bounds` is tightened for the segments that follow."""
+        if request.strategy == "scan" or not self.segment.n_tables:
+            return self.scan(queries, bounds, request, room, threads)
+        if request.strategy == "probe":
+            return self._probe(queries, bounds, request, room, np.inf)[0]
+        budget = self.scan_price.per_query(len(queries), request.n_hits)
+        if not request.n_hits and self._prices.until_step[request.radius + 1] > budget:
+            return self.scan(queries, bounds, request, room, threads)
+        return self._find_by_savings(queries, bounds, request, room, threads, budget)
+
+    def _find_by_savings(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        request: Request,
+        room: int,
+        threads: int,
+        budget: float,
+    ) -> Found:
+        """Probe for as long as that has paid, and scan the other queries.
+
+        What a probe costs depends on the buckets and on how near the neighbours are, which only
+        trying shows. The savings are counted in scans. Each wave stakes no more than has been
+        saved, so losing costs a few per cent. Threads may race on them, which changes no result.
+        """
+        if len(self._savings) > 256:
+            self._savings.clear()
+        kind = request.k, request.radius
+        savings = self._savings.get(kind, 1.0)
+        n_queries, start = len(queries), 0
+        if savings < 1:
+            self._savings[kind] = savings + _TRIAL_SHARE * n_queries * min(1, budget / 20_000)
+            return self.scan(queries, bounds, request, room, threads)
+        waves, unanswered = [], np.ones(n_queries, bool)
+        while savings >= 1 and start < n_queries:
+            stop = min(n_queries, start + int(savings))
+            found, given_up, cost = self._probe(
+                queries[start:stop], bounds[start:stop], request, room, budget
+            )
+            n_answered = stop - start - np.count_nonzero(given_up)
+            savings = min(savings + n_answered - cost / budget, 4.0 * max(n_queries, 16))
+            self._savings[kind] = savings = savings if n_answered else min(savings, 0)
+            if n_answered == n_queries:
+                return found
+            unanswered[start:stop] = given_up
+            waves.append(found)
+            start = stop
+        probed = _join(waves, n_queries)
+        if not unanswered.any():
+            return probed
+        scan_bounds = np.where(unanswered, bounds, -1)
+        scanned = self.scan(queries, scan_bounds, request, room, threads)
+        bounds[unanswered] = scan_bounds[unanswered]
+        return merge_hits(probed, scanned, request.k)
+
+    def _probe(
+        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, budget: float
+    ) -> tuple[Found, np.ndarray, float]:
+        outcome = probe(
+            self.segment.ring,
+            self._tables,
+            self._prices,
+            budget,
+            self._allowed,
+            self.start,
+            queries,
+            bounds,
+            request.k,
+            hit_log(room),
+        )
+        if outcome is None:
+            raise LogFull
+        return outcome
+
+    def scan(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        request: Request,
+        room: int,
+        threads: int,
+        after: tuple[int, int] | None = None,
+    ) -> Found:
+        """Threads share the rows. Only hits past the distance and position `after` count."""
+        floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
+        skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
+        first_row = self.start if self._gathered is None else 0
+
+        def scan_blocks(first: int, stop: int) -> Found:
+            found = scan(
+                self._planes,
+                self.segment.n_bits,
+                self._scan_mask,
+                (skipped + first) * BLOCK_ROWS,
+                min((skipped + stop) * BLOCK_ROWS, self._scan_rows),
+                first_row,
+                queries,
+                bounds if stop - first == n_blocks else bounds.copy(),
+                request.k,
+                floor,
+                hit_log(room),
+            )
+            if found is None:
+                raise LogFull
+            return found
+
+        n_blocks = len(self._planes) - skipped
+        if (
+            threads == 1
+            or (work := self.scan_price.per_query(len(queries)) * len(queries)) < SHARE_NS
+        ):
+            found = scan_blocks(0, n_blocks)
+        else:
+            parts = run_split(scan_blocks, n_blocks, threads, 1 + int(n_blocks * SHARE_NS / work))
+            found = reduce(lambda a, b: merge_hits(a, b, request.k), parts)
+        if self._gathered is None:
+            return found
+        return found[0], found[1], self._gathered[found[2]] + self.start
+
+    def _scan_row(self, position: int) -> int:
+        """The first of the scanned rows that is not before a position."""
+        row = min(max(position - self.start, 0), self.segment.n_rows)
+        return row if self._gathered is None else int(self._gathered.searchsorted(row))
+
+
+def _join(waves: list[Found], n_queries: int) -> Found:
+    """The hits of consecutive runs of queries as one result. The queries past them have none."""
+    counts = np.concatenate([np.diff(lims) for lims, _, _ in waves])
+    lims = np.zeros(n_queries + 1, np.int64)
+    lims[1 : len(counts) + 1] = counts
+    _, distances, rows = zip(*waves, strict=True)
+    return lims.cumsum(), np.concatenate(distances), np.concatenate(rows)

@@ -1,0 +1,103 @@
+"""A snapshot as queries see it: its hasher, and a searcher for each recent filter."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from hashindex.budget import rows_within
+from hashindex.errors import InputError
+from hashindex.hashers.registry import import_model
+from hashindex.progress import Progress, no_progress
+from hashindex.search.filters import NO_FILTER, Filter
+from hashindex.search.searcher import Page, Searcher
+from hashindex.search.segment_search import Request
+from hashindex.sources.base import Source
+from hashindex.sources.opening import open_codes, open_vectors
+from hashindex.store.files import damaged
+from hashindex.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from hashindex.hashers.base import Hasher
+
+_KEPT_FILTERS = 4
+_QUERY_BYTES = 32 * 2**20
+
+
+class View:
+    def __init__(
+        self, snapshot: Snapshot, threads: int, max_bytes: int, previous: "View | None" = None
+    ) -> None:
+        self.snapshot, self.threads, self.max_bytes = snapshot, threads, max_bytes
+        self.n_bits = snapshot.manifest.n_bits
+        self.hasher: Hasher | None = None
+        model = snapshot.manifest.model
+        if previous and previous.snapshot.manifest.model == model:
+            self.hasher = previous.hasher
+        elif model:
+            self.hasher = import_model(model.settings, snapshot.parts[model.part.name])
+            if self.hasher.n_bits_ != self.n_bits:
+                raise damaged(snapshot.root / model.part.name, "makes codes of another length")
+        self._filtered: tuple[Searcher, ...] = ()
+
+    @cached_property
+    def _unfiltered(self) -> Searcher:
+        return Searcher(self.snapshot, NO_FILTER, self.threads, self.max_bytes)
+
+    def searcher(self, where: Any, allow: Any) -> Searcher:
+        if where is None and allow is None:
+            return self._unfiltered
+        return self.filtered(Filter.parse(self.snapshot.manifest, where, allow))
+
+    def filtered(self, row_filter: Filter) -> Searcher:
+        for searcher in self._filtered:
+            if searcher.filter.key == row_filter.key:
+                return searcher
+        searcher = Searcher(self.snapshot, row_filter, self.threads, self.max_bytes)
+        self._filtered = (searcher, *self._filtered[: _KEPT_FILTERS - 1])
+        return searcher
+
+    def comparable(self, other: "View") -> "View":
+        """`other`, if its codes mean the same as these."""
+        if other.n_bits != self.n_bits:
+            raise InputError(
+                f"one index has codes of {self.n_bits} bits and the other of {other.n_bits}, "
+                "so they cannot be compared"
+            )
+        mine, theirs = self.snapshot.manifest.model, other.snapshot.manifest.model
+        if mine and theirs and mine.part.arrays != theirs.part.arrays:
+            raise InputError(
+                "the two indexes learned different codes, so they cannot be compared; "
+                "build one with the other's hasher"
+            )
+        return other
+
+    def open_rows(self, rows: Any) -> Source:
+        """Queries or new rows: vectors for an index with a hasher, unless opened as codes."""
+        if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
+            return open_codes(rows, n_bits=self.n_bits)
+        source = open_vectors(rows)
+        self.hasher.check_width(source.width)
+        return source
+
+    def pages(
+        self,
+        searcher: Searcher,
+        queries: Source,
+        request: Request,
+        progress: Progress = no_progress,
+    ) -> Iterator[Page]:
+        n_queries = queries.n_rows
+        size = 1 if n_queries == 1 else self._batch_rows(queries)
+        for start in range(0, n_queries, size):
+            codes = queries.read(start, min(start + size, n_queries))
+            if self.hasher and queries.kind == "vectors":
+                codes = self.hasher.encode(
+                    codes, first_row=start, queries=True, threads=self.threads
+                )
+            for page in searcher.pages(codes, request):
+                yield page._replace(first_query=start + page.first_query) if start else page
+                progress("searching", start + page.first_query + len(page.lims) - 1, n_queries)
+
+    def _batch_rows(self, queries: Source) -> int:
+        wanted = max(queries.chunk_rows, rows_within(_QUERY_BYTES, queries.bytes_per_row))
+        return min(wanted - wanted % queries.chunk_rows, queries.batch_rows(self.max_bytes // 2))

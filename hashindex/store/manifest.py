@@ -1,0 +1,137 @@
+"""The manifest: the root group's metadata, whose replacement is the commit of every write."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from hashindex.errors import FormatVersionError, IndexNotFoundError
+from hashindex.limits import MAX_BITS, MAX_TABLES
+from hashindex.store.files import METADATA, checksum, damaged, node_metadata
+from hashindex.store.parts import Part
+from hashindex.validation import one_of, whole_number
+
+FORMAT_VERSION = 1
+MAX_SEGMENT_ROWS = 2**28
+WRITER_FOLDER = "hashindex-writer"  # holds the lock; also marks a folder as an index
+_MAX_MANIFEST_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class SegmentRecord:
+    part: Part
+    n_rows: int
+    n_live: int
+    first_id: int | None  # where the ids count up from one number, and so are not stored
+    key_bits: int  # 0 without tables
+    live: Part | None = None  # the row mask, once a row is deleted
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "SegmentRecord":
+        n_rows = whole_number(fields["n_rows"], "n_rows", 1, MAX_SEGMENT_ROWS)
+        first_id = fields["first_id"]
+        return cls(
+            Part.from_json(fields["part"]),
+            n_rows,
+            whole_number(fields["n_live"], "n_live", 1, n_rows),
+            None if first_id is None else whole_number(first_id, "first_id", 0, 2**63 - n_rows),
+            whole_number(fields["key_bits"], "key_bits", 0, 30),
+            None if fields["live"] is None else Part.from_json(fields["live"]),
+        )
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    settings: Mapping[str, Any]
+    part: Part
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "ModelRecord":
+        return cls(dict(fields["settings"]), Part.from_json(fields["part"]))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    n_bits: int
+    tables: int | None  # None to choose for each segment
+    model: ModelRecord | None = None
+    id_kind: str = "auto"
+    next_id: int = 0
+    attributes: Mapping[str, str] = field(default_factory=dict)  # name to "int", "float" or "str"
+    segments: tuple[SegmentRecord, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "Manifest":
+        tables, model = fields["tables"], fields["model"]
+        return cls(
+            whole_number(fields["n_bits"], "n_bits", 1, MAX_BITS),
+            None if tables is None else whole_number(tables, "tables", 0, MAX_TABLES),
+            None if model is None else ModelRecord.from_json(model),
+            one_of(fields["id_kind"], "id_kind", ("auto", "int", "str")),
+            whole_number(fields["next_id"], "next_id", 0, 2**63),
+            {
+                name: one_of(kind, name, ("int", "float", "str"))
+                for name, kind in fields["attributes"].items()
+            },
+            tuple(map(SegmentRecord.from_json, fields["segments"])),
+        )
+
+    def parts(self) -> list[Part]:
+        parts = [self.model.part] if self.model else []
+        for segment in self.segments:
+            parts += [segment.part, segment.live] if segment.live else [segment.part]
+        return parts
+
+    def to_bytes(self) -> bytes:
+        return _wrap({"format_version": FORMAT_VERSION, **vars(self)})
+
+
+def to_json(record: Any) -> str:
+    def fields(value: Any) -> Any:
+        return vars(value) if is_dataclass(value) else value.item()
+
+    return json.dumps(record, separators=(",", ":"), default=fields)
+
+
+def _wrap(fields: Mapping[str, Any]) -> bytes:
+    text = to_json(fields)
+    attributes = {"hashindex": json.loads(text), "checksum": checksum(text.encode())}
+    return node_metadata("group", attributes=attributes)
+
+
+def read_manifest(root: Path) -> Manifest:
+    path = root / METADATA
+    if not is_index_folder(root):
+        fault = "is not an index" if root.exists() else "does not exist"
+        raise IndexNotFoundError(f"{root} {fault}; give the folder that a build made")
+    if not path.exists():
+        raise IndexNotFoundError(
+            f"{path} is missing, so the build has not finished or the index is damaged; "
+            "run the build again"
+        )
+    content = _read_metadata(root)
+    try:
+        fields = json.loads(content)["attributes"]["hashindex"]
+        if fields["format_version"] > FORMAT_VERSION:
+            raise FormatVersionError(
+                f"{path} has format version {fields['format_version']}, and this hashindex reads "
+                f"up to {FORMAT_VERSION}; upgrade hashindex"
+            )
+        if _wrap(fields) != content:
+            raise damaged(path, "does not match its checksum")
+        return Manifest.from_json(fields)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise damaged(path, f"is not a valid manifest ({error})") from None
+
+
+def is_index_folder(root: Path) -> bool:
+    """Whether hashindex made this folder, even if the index is unfinished or damaged."""
+    return (root / WRITER_FOLDER).is_dir() or b'{"hashindex":{' in _read_metadata(root)[:100]
+
+
+def _read_metadata(root: Path) -> bytes:
+    path = root / METADATA
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > _MAX_MANIFEST_BYTES:
+        return b""
+    return path.read_bytes()

@@ -1,0 +1,53 @@
+"""Row masks: a bit for each row of a segment, as the kernels read them."""
+
+import numpy as np
+
+from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS
+
+
+def mask_words(n_rows: int) -> int:
+    return -(-n_rows // BLOCK_ROWS) * PLANE_WORDS
+
+
+def empty_mask(n_rows: int) -> np.ndarray:
+    return np.zeros(mask_words(n_rows), np.uint64)
+
+
+def full_mask(n_rows: int) -> np.ndarray:
+    mask = empty_mask(n_rows)
+    mask[: n_rows // 64] = ~np.uint64(0)
+    if n_rows % 64:
+        mask[n_rows // 64] = (1 << n_rows % 64) - 1
+    return mask
+
+
+def mask_of(rows: np.ndarray, n_rows: int) -> np.ndarray:
+    mask = empty_mask(n_rows)
+    np.bitwise_or.at(mask, rows >> 6, _bits(rows))
+    return mask
+
+
+def put_flags(mask: np.ndarray, start: int, flags: np.ndarray) -> None:
+    """Set the bits from row `start`, a multiple of 8, to the booleans `flags`."""
+    packed = np.packbits(flags, bitorder="little")
+    mask.view(np.uint8)[start // 8 :][: len(packed)] = packed
+
+
+def has_rows(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return mask[rows >> 6] & _bits(rows) != 0
+
+
+def count_rows(mask: np.ndarray) -> int:
+    return int(np.bitwise_count(mask).sum())
+
+
+def rows_of(mask: np.ndarray | None, start: int, stop: int) -> np.ndarray:
+    """The set rows from `start`, a multiple of 8, to `stop`. No mask means every row."""
+    if mask is None:
+        return np.arange(start, stop)
+    flags = np.unpackbits(mask.view(np.uint8)[start // 8 :], count=stop - start, bitorder="little")
+    return start + np.flatnonzero(flags.view(bool))
+
+
+def _bits(rows: np.ndarray) -> np.ndarray:
+    return np.uint64(1) << (rows & 63).astype(np.uint64)

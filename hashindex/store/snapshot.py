@@ -1,0 +1,118 @@
+"""One committed state of an index, mapped. It outlives the files that later writes remove."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from hashindex.errors import DamagedIndexError, StorageError
+from hashindex.execution import run_tasks, spans
+from hashindex.progress import Progress
+from hashindex.store import columns
+from hashindex.store.columns import Column
+from hashindex.store.manifest import Manifest, read_manifest
+from hashindex.store.parts import require_checksum
+from hashindex.store.segment import Segment
+
+T = TypeVar("T")
+
+
+class Snapshot:
+    """A position counts rows across the segments, deleted ones too, in the order of adding."""
+
+    def __init__(self, root: Path, manifest: Manifest, previous: "Snapshot | None" = None) -> None:
+        self.root, self.manifest = root, manifest
+        mapped = previous.parts if previous else {}
+        model = manifest.model.part if manifest.model else None
+        self.parts: dict[str, dict[str, np.ndarray]] = {
+            part.name: mapped.get(part.name) or part.open(root, check_all=part is model)
+            for part in manifest.parts()
+        }
+        self.segments = [Segment(root, manifest, each, self.parts) for each in manifest.segments]
+        self.starts = [0, *accumulate(segment.n_rows for segment in self.segments)]
+        self.n_live = sum(record.n_live for record in manifest.segments)
+        self._ids_are_positions = manifest.id_kind != "str" and all(
+            record.first_id == start
+            for record, start in zip(manifest.segments, self.starts, strict=False)
+        )
+
+    def ids_at(self, positions: np.ndarray) -> np.ndarray:
+        if self._ids_are_positions:
+            return positions
+        if len(self.segments) == 1:
+            return columns.to_array(self.segments[0].ids(positions))
+        ids = np.empty(len(positions), object if self.manifest.id_kind == "str" else np.int64)
+        for segment, slots, rows in self.by_segment(positions):
+            ids[slots] = columns.to_array(segment.ids(rows))
+        return ids
+
+    def positions_of(self, ids: Column) -> np.ndarray:
+        """The position of the live row that has each id, or −1."""
+        positions = np.full(len(ids), -1)
+        for segment, start in zip(self.segments, self.starts, strict=False):
+            for first, stop in spans(len(ids), 4 * columns.BATCH_ROWS):
+                rows = segment.find(ids[first:stop])
+                np.copyto(positions[first:stop], rows + start, where=rows >= 0)
+        return positions
+
+    def by_segment(self, positions: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
+        """Each segment, the slots of `positions` that fall in it, and their rows there."""
+        for segment, start in zip(self.segments, self.starts, strict=False):
+            slots = np.flatnonzero((positions >= start) & (positions < start + segment.n_rows))
+            yield segment, slots, positions[slots] - start
+
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for part in self.parts.values() for array in part.values())
+
+
+@contextmanager
+def storage_errors(action: str, root: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise StorageError(f"cannot {action} {root}: {error.strerror or error}{where}") from error
+
+
+def open_snapshot(root: Path, previous: Snapshot | None = None) -> Snapshot:
+    """The newest state, sharing the maps of `previous`."""
+
+    def open_from(manifest: Manifest) -> Snapshot:
+        is_current = previous is not None and previous.manifest == manifest
+        return previous if previous and is_current else Snapshot(root, manifest, previous)
+
+    return _on_newest(root, open_from)
+
+
+def verify_index(root: Path, threads: int, progress: Progress) -> None:
+    """Check every byte of the newest state."""
+
+    def verify(manifest: Manifest) -> None:
+        total, done = Snapshot(root, manifest).n_bytes(), 0
+        files = [
+            (part.file(root, name), record)
+            for part in manifest.parts()
+            for name, record in part.arrays.items()
+        ]
+        checksums = run_tasks((file.checksum for file, _ in files), threads)
+        for (file, record), found in zip(files, checksums, strict=True):
+            require_checksum(file, found, record)
+            progress("verifying", done := done + file.size, total)
+
+    _on_newest(root, verify)
+
+
+def _on_newest(root: Path, read: Callable[[Manifest], T]) -> T:
+    """Readers take no lock, so a write may remove files under them. Then they start again."""
+    with storage_errors("read", root):
+        manifest = read_manifest(root)
+        while True:
+            try:
+                return read(manifest)
+            except (DamagedIndexError, FileNotFoundError):
+                if (newest := read_manifest(root)) == manifest:
+                    raise
+                manifest = newest

@@ -1,0 +1,125 @@
+"""The one writer of an index: its lock, its commit and its clean-up."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hashindex.errors import HashIndexError, IndexExistsError, LockTimeoutError
+from hashindex.store.files import METADATA, ArrayFile, require_entry, sync, write_synced
+from hashindex.store.journal import Journal
+from hashindex.store.manifest import WRITER_FOLDER, Manifest, is_index_folder, read_manifest
+from hashindex.store.parts import PART_NAME
+from hashindex.store.snapshot import storage_errors
+
+
+class Writer:
+    """Parts are written and synced first; `commit` then makes them the index in one step."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.journal = Journal(root / WRITER_FOLDER / "journal")
+
+    def commit(self, manifest: Manifest) -> None:
+        draft = self.root / WRITER_FOLDER / "manifest"
+        draft.unlink(missing_ok=True)
+        write_synced(draft, manifest.to_bytes())
+        sync(self.root)  # the new parts' names
+        draft.replace(self.root / METADATA)
+        sync(self.root)
+        self.journal.discard()
+
+    def remove_leftovers(self) -> None:
+        """Remove the parts that neither the manifest on disk nor an unfinished build names.
+
+        This can wait for the next write, so it never fails one.
+        """
+        with suppress(OSError, HashIndexError):
+            named = self.journal.part_names()
+            if (self.root / METADATA).exists():
+                named |= {part.name for part in read_manifest(self.root).parts()}
+            leftovers = [
+                path
+                for path in self.root.iterdir()
+                if PART_NAME.fullmatch(path.name) and path.name not in named
+            ]
+            if leftovers:
+                sync(self.root)  # or a power cut could bring back a manifest that names them
+            for path in leftovers:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def hold_index(root: Path, lock_timeout: float) -> Iterator[Writer]:
+    """Be the writer of an index that exists."""
+    with storage_errors("write", root):
+        read_manifest(root)  # so that no lock is made in a folder that is not an index
+        with _lock(root, lock_timeout) as writer:
+            writer.journal.discard()
+            writer.remove_leftovers()
+            yield writer
+
+
+@contextmanager
+def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Writer]:
+    """Be the writer of a new index. A build that fails with nothing to resume leaves nothing."""
+    with storage_errors("write", root):
+        _require_free(root, overwrite)
+        made = [folder for folder in (root, *root.parents) if not folder.exists()]
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            for folder in made:
+                sync(folder.parent)
+            with _lock(root, lock_timeout) as writer:
+                _require_free(root, overwrite)  # another build may have finished meanwhile
+                writer.remove_leftovers()
+                yield writer
+        except BaseException:
+            with suppress(OSError):
+                for folder in made:
+                    folder.rmdir()
+            raise
+
+
+def _require_free(root: Path, overwrite: bool) -> None:
+    if is_index_folder(root):
+        if (root / METADATA).exists() and not overwrite:
+            raise IndexExistsError(
+                f"{root} is an index already; choose another path, or replace it with "
+                "--overwrite (overwrite=True)"
+            )
+    elif os.path.lexists(root) and (not root.is_dir() or any(root.iterdir())):
+        raise IndexExistsError(f"{root} exists and is not an index; choose another path")
+
+
+@contextmanager
+def _lock(root: Path, timeout: float) -> Iterator[Writer]:
+    import filelock
+
+    # To Zarr the folder is an empty array, which may hold other files without a warning.
+    marker = ArrayFile(root / WRITER_FOLDER, "uint8", (0,))
+    marker.folder.mkdir(exist_ok=True)
+    require_entry(marker.folder)
+    lock = filelock.FileLock(marker.folder / "lock")
+    try:
+        lock.acquire(timeout, poll_interval=0.01)
+    except filelock.Timeout:
+        raise LockTimeoutError(
+            f"another writer has held {root} for over {timeout:g} s; try again when it is done, "
+            "or raise the lock timeout"
+        ) from None
+    writer = Writer(root)
+    try:
+        metadata = marker.folder / METADATA
+        if not metadata.is_file() or metadata.read_bytes() != marker.metadata():
+            metadata.unlink(missing_ok=True)
+            write_synced(metadata, marker.metadata())
+        yield writer
+    finally:
+        try:
+            writer.remove_leftovers()
+            if list(root.iterdir()) == [marker.folder]:
+                shutil.rmtree(marker.folder, ignore_errors=True)
+        finally:
+            lock.release()

@@ -1,0 +1,137 @@
+"""Makes a new index: trains, writes its segments and commits, or takes up an interrupted build."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hashindex import __version__
+from hashindex.errors import DamagedIndexError, IndexExistsError, InputError
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.registry import export_model, import_model
+from hashindex.sources.base import Source
+from hashindex.store import manifest as manifests
+from hashindex.store.files import checksum, sync
+from hashindex.store.manifest import Manifest, ModelRecord, to_json
+from hashindex.store.parts import fresh_name, write_part
+from hashindex.store.writer import Writer, hold_target
+from hashindex.writing.labels import label_rows
+from hashindex.writing.resources import Resources
+from hashindex.writing.rows import NewRows
+from hashindex.writing.segments import write_segment
+
+RESUMABLE_BYTES = 64 * 2**20  # a smaller source is as quickly built again
+
+
+def build_index(
+    root: Path,
+    source: Source,
+    hasher: Hasher | None,
+    ids: Any,
+    attributes: Any,
+    tables: int | None,
+    overwrite: bool,
+    resources: Resources,
+) -> None:
+    """`hasher` is None for codes. An unfitted one is fitted, so the caller passes a copy."""
+    _require_apart(root, source)
+    with hold_target(root, resources.lock_timeout, overwrite) as writer:
+        blank = Manifest(source.width, tables)
+        manifest, rows = label_rows(blank, source, ids, attributes, resources.max_bytes)
+        is_long = source.n_rows * source.bytes_per_row >= RESUMABLE_BYTES and source.location()
+        job = _describe(source, hasher, tables) if is_long else None
+        plan = _plan_to_resume(writer, job, overwrite)
+        if plan is None:
+            plan = _start(writer, job, rows, hasher, resources)
+        if plan["model"]:
+            model = ModelRecord.from_json(plan["model"])
+            hasher = import_model(model.settings, model.part.open(root, check_all=True))
+            manifest = replace(manifest, n_bits=hasher.n_bits_, model=model)
+        runs = replace(rows, hasher=hasher).split(manifests.MAX_SEGMENT_ROWS)
+        try:
+            segments = tuple(
+                write_segment(writer, manifest, [run], resources, name)
+                for run, name in zip(runs, plan["parts"], strict=False)
+            )
+        except InputError:
+            writer.journal.discard()  # the source has to change, so no rerun could resume
+            raise
+        writer.commit(replace(manifest, segments=segments))
+
+
+def _require_apart(root: Path, source: Source) -> None:
+    location = (source.location() or {}).get("source")
+    if isinstance(location, str) and root.resolve().is_relative_to(Path(location).resolve()):
+        raise InputError(f"{root} lies in the source; give the index a path of its own")
+
+
+def _describe(source: Source, hasher: Hasher | None, tables: int | None) -> dict[str, str]:
+    """What must be the same for finished work to count. Ids and attributes are written anew."""
+
+    def settings() -> Iterator[Any]:
+        yield from (__version__, tables, source.width)
+        if hasher:
+            yield from (type(hasher).__name__, hasher.checked().get_params())
+            if hasher.is_fitted:
+                yield [checksum(np.array(array).data) for array in export_model(hasher)[1].values()]
+
+    return {
+        "source": checksum(to_json([source.location(), source.fingerprint()]).encode()),
+        "settings": checksum(to_json(list(settings())).encode()),
+    }
+
+
+def _plan_to_resume(
+    writer: Writer, job: dict[str, str] | None, overwrite: bool
+) -> dict[str, Any] | None:
+    plan = writer.journal.plan
+    if plan is None:
+        return None
+    if plan["job"] == job:
+        with suppress(DamagedIndexError):
+            if plan["model"]:
+                ModelRecord.from_json(plan["model"]).part.open(writer.root, check_all=True)
+            return plan
+    elif not overwrite:
+        changed = "settings" if job and job["source"] == plan["job"]["source"] else "source"
+        raise IndexExistsError(
+            f"{writer.root} holds an interrupted build, and the {changed} changed since; "
+            "repeat that build to resume it, or start afresh with --overwrite (overwrite=True)"
+        )
+    writer.journal.discard()
+    writer.remove_leftovers()
+    return None
+
+
+def _start(
+    writer: Writer,
+    job: dict[str, str] | None,
+    rows: NewRows,
+    hasher: Hasher | None,
+    resources: Resources,
+) -> dict[str, Any]:
+    """Store the model and name the segments. The segments' names come first in "parts"."""
+    names = [fresh_name("segment") for _ in rows.split(manifests.MAX_SEGMENT_ROWS)]
+    model = None
+    if hasher:
+        if not hasher.is_fitted:
+            hasher.fit(
+                rows.source,
+                max_memory=resources.max_memory,
+                threads=resources.threads,
+                progress=resources.progress,
+                executor=resources.executor,
+            )
+        hasher.check_width(rows.source.width)
+        settings, arrays = export_model(hasher)
+        model = ModelRecord(settings, write_part(writer.root, "model", arrays))
+        names.append(model.part.name)
+    plan = json.loads(to_json({"job": job, "model": model, "parts": names}))
+    if job:
+        sync(writer.root)
+        writer.journal.begin(plan)
+    return plan

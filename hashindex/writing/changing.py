@@ -1,0 +1,110 @@
+"""Adds, deletes and compacts. Each starts from the newest state, under the writer's lock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hashindex.errors import InputError
+from hashindex.store import manifest as manifests
+from hashindex.store.columns import Column
+from hashindex.store.ids import id_at
+from hashindex.store.manifest import Manifest, SegmentRecord
+from hashindex.store.parts import write_part
+from hashindex.store.snapshot import Snapshot
+from hashindex.store.writer import Writer
+from hashindex.writing import table_plan
+from hashindex.writing.resources import Resources
+from hashindex.writing.rows import KeptRows, NewRows, Rows
+from hashindex.writing.segments import write_segment
+
+# An add takes in the last segments until the one before is this many times as large. So the
+# number of segments, and the times that a row is rewritten, grow with the logarithm of the rows.
+_SIZE_RATIO = 4
+
+
+def add_rows(
+    writer: Writer,
+    snapshot: Snapshot,
+    manifest: Manifest,
+    rows: NewRows,
+    replacing: bool,
+    resources: Resources,
+) -> None:
+    """`manifest` is the snapshot's, with the next id and the columns that suit `rows`."""
+    replaced = np.empty(0, np.int64)
+    if not isinstance(rows.ids, int) and snapshot.segments:
+        positions = snapshot.positions_of(rows.ids)
+        replaced = positions[positions >= 0]
+        if len(replaced) and not replacing:
+            raise InputError(
+                f"the id {id_at(rows.ids, int((positions >= 0).argmax()))!r} is in the index "
+                "already; to update it, add with --replace (replace=True)"
+            )
+    kept = _without(snapshot, replaced)
+    first, *others = rows.split(manifests.MAX_SEGMENT_ROWS)
+    merged: list[Rows] = [first]
+    n_rows = first.n_rows
+    while (
+        kept
+        and kept[-1].n_rows < max(table_plan.MIN_ROWS, _SIZE_RATIO * n_rows)
+        and kept[-1].n_rows + n_rows <= manifests.MAX_SEGMENT_ROWS
+    ):
+        n_rows += kept[-1].n_rows
+        merged.insert(0, kept.pop())
+    segments = [_record(writer, each) for each in kept]
+    segments.append(write_segment(writer, manifest, merged, resources))
+    segments += [write_segment(writer, manifest, [run], resources) for run in others]
+    writer.commit(replace(manifest, segments=tuple(segments)))
+
+
+def delete_rows(writer: Writer, snapshot: Snapshot, ids: Column, missing_ok: bool) -> int:
+    positions = snapshot.positions_of(ids)
+    if not missing_ok and (positions < 0).any():
+        raise InputError(
+            f"the id {id_at(ids, int(positions.argmin()))!r} is not in the index, so nothing was "
+            "deleted; to skip such ids, use --missing-ok (missing_ok=True)"
+        )
+    positions = np.sort(positions[positions >= 0])
+    positions = positions[np.diff(positions, prepend=-1) != 0]
+    if len(positions):
+        segments = tuple(_record(writer, kept) for kept in _without(snapshot, positions))
+        writer.commit(replace(snapshot.manifest, segments=segments))
+    return len(positions)
+
+
+def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -> None:
+    groups: list[list[KeptRows]] = []
+    for kept in map(KeptRows.of, snapshot.segments):
+        if groups and _total(groups[-1]) + kept.n_rows <= manifests.MAX_SEGMENT_ROWS:
+            groups[-1].append(kept)
+        else:
+            groups.append([kept])
+    segments = tuple(
+        group[0].record
+        if len(group) == 1 and group[0].live is None
+        else write_segment(writer, snapshot.manifest, group, resources)
+        for group in groups
+    )
+    if segments != snapshot.manifest.segments:
+        writer.commit(replace(snapshot.manifest, segments=segments))
+
+
+def _total(runs: Sequence[KeptRows]) -> int:
+    return sum(run.n_rows for run in runs)
+
+
+def _without(snapshot: Snapshot, positions: np.ndarray) -> list[KeptRows]:
+    """What is left of each segment, leaving out the segments that are emptied."""
+    kept = [KeptRows.of(segment, rows) for segment, _, rows in snapshot.by_segment(positions)]
+    return [each for each in kept if each.n_rows]
+
+
+def _record(writer: Writer, kept: KeptRows) -> SegmentRecord:
+    """The segment as it is, with a new row mask if it has lost rows."""
+    if kept.live is None or kept.n_rows == kept.record.n_live:
+        return kept.record
+    if kept.record.live:
+        kept.record.live.verify(writer.root)  # damage must not get a fresh checksum
+    mask = write_part(writer.root, "live", {"mask": kept.live})
+    return replace(kept.record, n_live=kept.n_rows, live=mask)

@@ -1,0 +1,44 @@
+"""What a write may use."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+from hashindex.budget import working_bytes
+from hashindex.execution import run_tasks
+from hashindex.progress import Progress
+from hashindex.store.journal import Journal
+
+Tasks = dict[str, tuple[int, Callable[[], None]]]  # by a lasting name: its rows, and the work
+
+
+@dataclass(frozen=True)
+class Resources:
+    max_memory: int | str
+    threads: int
+    executor: Executor | None
+    progress: Progress
+    lock_timeout: float
+
+    @property
+    def max_bytes(self) -> int:
+        return working_bytes(self.max_memory)
+
+    def inline(self) -> "Resources":
+        return replace(self, threads=1, executor=None)
+
+    def run(self, stage: str, tasks: Tasks, journal: Journal) -> None:
+        """Run the tasks that the journal does not list, and list them."""
+        left = {name: task for name, task in tasks.items() if name not in journal.finished}
+        total = sum(size for size, _ in tasks.values())
+        done = total - sum(size for size, _ in left.values())
+        if tasks:
+            self.progress(stage, done, total)
+        threads = max(1, min(self.threads, len(left)))
+        results = run_tasks((work for _, work in left.values()), threads, self.executor)
+        try:
+            for (name, (size, _)), _ in zip(left.items(), results, strict=True):
+                journal.finish(name)
+                self.progress(stage, done := done + size, total)
+        finally:
+            results.close()  # waits for running tasks, before their files are removed

@@ -1,0 +1,116 @@
+"""The two kinds of rows that go into a new segment: a source's, and an older segment's."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hashindex.budget import rows_within
+from hashindex.execution import spans
+from hashindex.hashers.base import Hasher
+from hashindex.sources.base import Source
+from hashindex.store import columns, masks
+from hashindex.store.columns import Column
+from hashindex.store.files import ArrayFile
+from hashindex.store.manifest import SegmentRecord
+from hashindex.store.segment import Segment
+from hashindex.writing.resources import Resources, Tasks
+from hashindex.writing.tasks import encode_rows
+
+# A task reads between these many bytes of its source, and a write has this many where it can.
+_TASK_BYTES = (8 * 2**20, 256 * 2**20)
+_TASKS = 32
+
+
+def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:
+    """Rows for one task. Threads and memory play no part, so a resumed build has the same tasks."""
+    least, most = (rows_within(size, bytes_per_row) for size in _TASK_BYTES)
+    return -(-min(max(n_rows // _TASKS, least), most) // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows `start` to `stop` of a source. The columns cover the whole source."""
+
+    source: Source
+    hasher: Hasher | None
+    ids: Column | int  # a number is the automatic id of the source's first row
+    attributes: Mapping[str, Column]
+    start: int
+    stop: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def first_id(self) -> int | None:
+        return self.ids + self.start if isinstance(self.ids, int) else None
+
+    def split(self, size: int) -> list["NewRows"]:
+        return [replace(self, start=a, stop=b) for a, b in spans(self.stop, size, self.start)]
+
+    def id_batches(self) -> Iterator[Column]:
+        for start, stop in spans(self.stop, columns.BATCH_ROWS, self.start):
+            if isinstance(self.ids, int):
+                yield np.arange(start, stop) + self.ids
+            else:
+                yield self.ids[start:stop]
+
+    def attribute_batches(self, name: str) -> Iterator[Column]:
+        for start, stop in spans(self.stop, columns.BATCH_ROWS, self.start):
+            yield self.attributes[name][start:stop]
+
+    def code_tasks(self, codes: ArrayFile, first_row: int, resources: Resources) -> Tasks:
+        source = self.source
+        tasks: Tasks = {}
+        size = task_rows(self.n_rows, source.bytes_per_row, source.chunk_rows)
+        max_bytes = resources.max_bytes // min(resources.threads, -(-self.n_rows // size))
+        for first, stop in spans(self.stop, size, self.start - self.start % size):
+            start = max(first, self.start)
+            section, row = source.section(start, stop), first_row + start - self.start
+            work = partial(encode_rows, section, self.hasher, start, stop, codes, row, max_bytes)
+            tasks[f"codes {start} {stop}"] = stop - start, work
+        return tasks
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    """The rows of a segment that a write leaves alive."""
+
+    segment: Segment
+    live: np.ndarray | None
+    n_rows: int
+
+    @classmethod
+    def of(cls, segment: Segment, dropped: np.ndarray | None = None) -> "KeptRows":
+        """`dropped` are live rows, each listed once."""
+        if dropped is None or not len(dropped):
+            return cls(segment, segment.live, segment.record.n_live)
+        live = masks.full_mask(segment.n_rows) if segment.live is None else segment.live
+        live = live & ~masks.mask_of(dropped, segment.n_rows)
+        return cls(segment, live, segment.record.n_live - len(dropped))
+
+    @property
+    def record(self) -> SegmentRecord:
+        return self.segment.record
+
+    @property
+    def first_id(self) -> int | None:
+        return self.record.first_id if self.live is None else None
+
+    def id_batches(self) -> Iterator[Column]:
+        return map(self.segment.ids, self.segment.row_batches(self.live))
+
+    def attribute_batches(self, name: str) -> Iterator[Column]:
+        column = self.segment.attributes[name]
+        return (columns.take(column, rows) for rows in self.segment.row_batches(self.live))
+
+    def copy_codes(self, codes: ArrayFile, first_row: int) -> None:
+        for rows in self.segment.row_batches(self.live):
+            codes.write(first_row, self.segment.codes.take(rows, axis=0))
+            first_row += len(rows)
+
+
+Rows = NewRows | KeptRows
