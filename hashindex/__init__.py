@@ -7,9 +7,17 @@ if TYPE_CHECKING:
     from hashindex.encoding import encode as encode
     from hashindex.encoding import export_codes as export_codes
     from hashindex.errors import HashIndexError as HashIndexError
+    from hashindex.hashers.agh import AGH as AGH
+    from hashindex.hashers.aibc import AIBC as AIBC
+    from hashindex.hashers.ash import ASH as ASH
     from hashindex.hashers.base import Hasher as Hasher
+    from hashindex.hashers.dph import DPH as DPH
     from hashindex.hashers.itq import ITQ as ITQ
+    from hashindex.hashers.kmh import KMH as KMH
     from hashindex.hashers.lsh import LSH as LSH
+    from hashindex.hashers.pcah import PCAH as PCAH
+    from hashindex.hashers.rr import RR as RR
+    from hashindex.hashers.sh import SH as SH
     from hashindex.index import Index as Index
     from hashindex.index import build as build
     from hashindex.index import build_from_codes as build_from_codes
@@ -23,9 +31,17 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "encoding": ["encode", "export_codes"],
     "errors": ["HashIndexError"],
+    "hashers.agh": ["AGH"],
+    "hashers.aibc": ["AIBC"],
+    "hashers.ash": ["ASH"],
     "hashers.base": ["Hasher"],
+    "hashers.dph": ["DPH"],
     "hashers.itq": ["ITQ"],
+    "hashers.kmh": ["KMH"],
     "hashers.lsh": ["LSH"],
+    "hashers.pcah": ["PCAH"],
+    "hashers.rr": ["RR"],
+    "hashers.sh": ["SH"],
     "index": ["Index", "build", "build_from_codes", "open"],
     "sources.opening": ["open_codes", "open_vectors"],
 }

@@ -11,7 +11,7 @@ import numpy as np
 from hashindex.budget import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.errors import InputError, NotFittedError
 from hashindex.execution import run_split, run_tasks, spans, thread_count
-from hashindex.hashers.space import Space
+from hashindex.hashers.encoders import Encoder, Model, Planes
 from hashindex.limits import MAX_BITS
 from hashindex.progress import Progress, no_progress
 from hashindex.validation import one_of, whole_number
@@ -21,10 +21,7 @@ if TYPE_CHECKING:
 
 METRICS = ("l2", "cosine")
 
-Model = dict[str, np.ndarray]
-
 _READ_BYTES = 32 * 2**20  # that one thread reads at a time
-_SCRATCH_BYTES = 4 * 2**20  # that one thread encodes with
 _SHARE_PRODUCTS = 2**24  # multiply-adds that are worth a thread
 
 
@@ -39,8 +36,8 @@ class Hasher(ABC):
         train_size: How many random rows to train on. "all" streams over every row, in the
             methods that can.
 
-    A subclass writes `_learn`, which returns arrays, states their shapes in `_shapes`, and writes
-    `_bits`. It imports training code inside `_learn`, so that a search never loads it.
+    A subclass writes `_learn`, and imports training code inside it, so that a search never
+    loads any.
     """
 
     n_bits: int | None = None
@@ -49,6 +46,7 @@ class Hasher(ABC):
     random_state: int | None = 0
     train_size: int | str | None = None
 
+    encoders: ClassVar[tuple[type[Encoder], ...]] = (Planes,)
     streams: ClassVar[bool] = False  # whether train_size="all" is possible
 
     def fit(
@@ -72,10 +70,9 @@ class Hasher(ABC):
             checked, source, n_bits, max_memory, threads, progress, executor
         ) as training:
             learned = checked._learn(training)
-        space = training.space
-        model = {name: np.ascontiguousarray(array, np.float32) for name, array in learned.items()}
-        model |= {"mean": space.mean, "scale": np.array([space.scale])}
-        self._adopt(model, n_bits, checked.metric or "l2")
+        model = {name: np.array(array, np.float32, order="C") for name, array in learned.items()}
+        (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
+        self._adopt(kind(training.space, model, n_bits), checked.get_params())
         return self
 
     def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
@@ -99,11 +96,11 @@ class Hasher(ABC):
         self.check_width(vectors.shape[1])
         codes = np.empty((len(vectors), (self.n_bits_ + 7) // 8), np.uint8)
         if threads == 1 or len(vectors) == 1:
-            self._encode(vectors, codes, first_row, queries)
+            self.encoder_.encode(vectors, codes, first_row, queries)
             return codes
 
         def encode_share(start: int, stop: int) -> None:
-            self._encode(vectors[start:stop], codes[start:stop], first_row + start, queries)
+            self.encoder_.encode(vectors[start:stop], codes[start:stop], first_row + start, queries)
 
         least = rows_within(_SHARE_PRODUCTS, self.n_features_in_ * self.n_bits_)
         run_split(encode_share, len(vectors), threads, least)
@@ -116,7 +113,7 @@ class Hasher(ABC):
 
     @property
     def is_fitted(self) -> bool:
-        return hasattr(self, "model_")
+        return hasattr(self, "encoder_")
 
     def check_width(self, width: int) -> None:
         """Refuse vectors of another dimension, or any vectors before `fit`."""
@@ -178,35 +175,19 @@ class Hasher(ABC):
     def _default_train_size(self) -> int:
         return 32_768
 
+    def _working_width(self, n_bits: int) -> int:
+        """The principal axes that training keeps, where the data has more."""
+        return max(256, n_bits * 3 // 2)
+
     @abstractmethod
     def _learn(self, training: "Training") -> Model:
-        """The model's arrays, which are kept as float32."""
+        """The arrays of one of the method's `encoders`."""
 
-    @abstractmethod
-    def _shapes(self) -> dict[str, tuple[str, ...]]:
-        """The axes of each learned array: "dimensions", "bits" or a name of the method's own."""
-
-    def _sizes_agree(self, sizes: dict[str, int]) -> bool:
-        """Whether a stored model's axes meet the method's further conditions."""
-        return True
-
-    def _adopt(self, model: Model, n_bits: int, metric: str) -> None:
-        """Become fitted. A subclass also lays out its arrays for the kernels here."""
-        self.model_, self.n_bits_, self.metric_ = model, n_bits, metric
-        self.n_features_in_ = len(model["mean"])
-        self._space = Space(metric == "cosine", model["mean"], float(model["scale"][0]))
-
-    def _encode(
-        self, vectors: np.ndarray, codes: np.ndarray, first_row: int, queries: bool
-    ) -> None:
-        widest = max(max(array.shape) for array in self.model_.values())
-        for start, stop in spans(len(vectors), rows_within(_SCRATCH_BYTES, 16 * widest)):
-            rows = self._space.standardise(vectors[start:stop], first_row + start)
-            codes[start:stop] = np.packbits(self._bits(rows), axis=1)
-
-    def _bits(self, rows: np.ndarray) -> np.ndarray:
-        """The bits of standardised rows, for a method that keeps the general `_encode`."""
-        raise NotImplementedError
+    def _adopt(self, encoder: Encoder, params: dict[str, Any]) -> None:
+        """Become fitted. `params` are those of the fit, whatever `set_params` does later."""
+        self.encoder_, self.params_ = encoder, params
+        self.n_bits_, self.n_features_in_ = encoder.n_bits, len(encoder.space.mean)
+        self.metric_ = params["metric"] or "l2"
 
     def _transform(self, X: Any, queries: bool, threads: int | None) -> np.ndarray:
         from hashindex.sources.opening import open_vectors
@@ -218,7 +199,7 @@ class Hasher(ABC):
         codes = np.empty((source.n_rows, (self.n_bits_ + 7) // 8), np.uint8)
 
         def encode_batch(start: int, stop: int) -> None:
-            self._encode(source.read(start, stop), codes[start:stop], start, queries)
+            self.encoder_.encode(source.read(start, stop), codes[start:stop], start, queries)
 
         size = max(source.batch_rows(_READ_BYTES), source.chunk_rows)
         size = min(size, source.batch_rows(8 * _READ_BYTES))

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from hashindex.hashers.base import Model
-from hashindex.hashers.linear import LinearHasher, through_mean
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.encoders import Model, through_mean
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
 
-class ITQ(LinearHasher):
+class ITQ(Hasher):
     """The top principal axes, rotated so that rows lie close to corners of the hypercube."""
 
     def _learn(self, training: "Training") -> Model:

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from hashindex.hashers.base import Model
-from hashindex.hashers.linear import LinearHasher, through_mean
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.encoders import Model, through_mean
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
 
-class LSH(LinearHasher):
+class LSH(Hasher):
     """Random hyperplanes through the mean, made orthogonal so that distances vary less."""
 
     def _learn(self, training: "Training") -> Model:

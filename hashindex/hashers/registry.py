@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from hashindex.hashers.base import Hasher
 
-_NAMES = ("itq", "lsh")
+_NAMES = ("ash", "dph", "itq", "rr", "pcah", "lsh", "sh", "agh", "kmh", "aibc")
 
 
 class _Methods(Mapping[str, "type[Hasher]"]):
@@ -39,6 +39,8 @@ METHODS = _Methods()
 
 def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarray]]":
     """A fitted hasher as settings that JSON can hold, and named arrays."""
+    import numpy as np
+
     hasher.check_width(getattr(hasher, "n_features_in_", 0))
     method = type(hasher).__name__.lower()
     if METHODS.get(method) is not type(hasher):
@@ -48,24 +50,25 @@ def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarra
         )
     settings = {
         "method": method,
-        "params": hasher.checked().get_params(),
+        "params": dict(hasher.params_),
         "n_features": hasher.n_features_in_,
         "n_bits": hasher.n_bits_,
         "metric": hasher.metric_,
     }
-    return settings, dict(hasher.model_)
+    space = hasher.encoder_.space
+    return settings, {"mean": space.mean, "scale": np.array([space.scale]), **hasher.encoder_.model}
 
 
 def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]") -> "Hasher":
     """The hasher that `export_model` described. Kernels trust what passes these checks."""
     import numpy as np
 
-    from hashindex.hashers.base import METRICS
+    from hashindex.hashers.space import Space
 
     try:
         hasher = METHODS[one_of(settings["method"], "method", METHODS)](**settings["params"])
         hasher._check_params()
-        metric = one_of(settings["metric"], "metric", METRICS)
+        one_of(settings["metric"], "metric", [hasher.metric or "l2"])
         sizes = {
             "dimensions": whole_number(settings["n_features"], "n_features", 1, MAX_DIMENSIONS),
             "bits": whole_number(settings["n_bits"], "n_bits", 1, MAX_BITS),
@@ -74,9 +77,11 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
     except (InputError, KeyError, TypeError) as error:
         raise _damaged(f"its settings are not valid ({error})") from None
     space_shapes = {"mean": ("dimensions",), "scale": ("one",)}
-    shapes = hasher._shapes() | space_shapes
-    if set(arrays) != set(shapes):
-        raise _damaged(f"it has the arrays {sorted(arrays)} in place of {sorted(shapes)}")
+    for kind in hasher.encoders:
+        if (shapes := kind.SHAPES | space_shapes).keys() == arrays.keys():
+            break
+    else:
+        raise _damaged(f"{settings['method']} cannot encode with the arrays {sorted(arrays)}")
     for name, axes in shapes.items():
         array = arrays[name]
         expected = tuple(map(sizes.setdefault, axes, array.shape))
@@ -86,10 +91,11 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
             raise _damaged(f"its array {name} has the wrong type, {array.dtype}")
         if not np.isfinite(array).all():
             raise _damaged(f"its array {name} holds NaN or infinity")
-    if not hasher._sizes_agree(sizes):
+    if not kind.sizes_agree(sizes):
         raise _damaged("its arrays do not match each other")
     model = {name: np.array(array, order="C") for name, array in arrays.items()}
-    hasher._adopt(model, sizes["bits"], metric)
+    space = Space(hasher.metric == "cosine", model.pop("mean"), float(model.pop("scale")[0]))
+    hasher._adopt(kind(space, model, sizes["bits"]), hasher.get_params())
     return hasher
 
 

@@ -22,23 +22,6 @@ class Space(NamedTuple):
         return rows
 
 
-class Affine(NamedTuple):
-    """`rows @ weights + offsets`, laid out for the projection kernels."""
-
-    panels: np.ndarray
-    offsets: np.ndarray
-    n_columns: int
-
-    @classmethod
-    def of(cls, weights: np.ndarray, offsets: np.ndarray) -> "Affine":
-        return cls(projection.to_panels(weights), projection.to_panels(offsets[None]), len(offsets))
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        out = np.empty((len(rows), self.n_columns), np.float32)
-        projection.project(rows, self.panels, self.offsets, out)
-        return out
-
-
 def read_only(array: np.ndarray) -> np.ndarray:
     """Kernels take their input read-only, so that each compiles once."""
     view = array.view(np.ndarray)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from hashindex.errors import InputError, LimitError
 from hashindex.execution import thread_count
 from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
+from hashindex.learning.pca import Subspace
 from hashindex.progress import Progress
 from hashindex.sources.base import Source
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
 
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20
+_LEAST_BYTES = 64 * 2**20  # small work is never refused
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,24 @@ class Training:
     job: Job
     space: Space
     source: Source
-    spare_bytes: int  # of the budget, beside the sample
+    streamed: bool  # whether the method is to pass over every row of the source
+    width: int  # how many principal axes the method works in
+    spare_bytes: int  # of the budget, beside the sample and its working copies
     executor: Executor | None
+
+    def subspace(self) -> Subspace:
+        return Subspace.of(self.rows, self.width, self.job)
+
+    def job_within(self, shared_bytes: int, thread_bytes: int) -> Job:
+        """The job, with as many threads as the budget has room for. Refuses work that has none."""
+        room = max(self.spare_bytes, _LEAST_BYTES) - shared_bytes
+        if room < thread_bytes:
+            raise LimitError(
+                f"training {self.n_bits:,} bits this way needs {format_size(thread_bytes - room)} "
+                "more than max_memory leaves; raise max_memory or shorten the codes"
+            )
+        threads = min(self.job.threads, rows_within(room, thread_bytes + THREAD_BYTES))
+        return replace(self.job, threads=threads)
 
 
 @contextmanager
@@ -51,28 +69,31 @@ def start_training(
     budget = working_bytes(max_memory)
     threads = min(thread_count(threads), rows_within(budget // 4, THREAD_BYTES))
     job = Job(np.random.default_rng(hasher.random_state), threads, progress)
-    size = _sample_size(hasher, source, budget)
+    width = min(source.width, hasher._working_width(n_bits))
+    row_bytes = 4 * source.width + 8 * width + 512  # itself, two reduced copies, its neighbours
+    size = _sample_size(hasher, source, budget * 3 // 4 // row_bytes)
     row_numbers = np.sort(job.rng.choice(source.n_rows, size, replace=False))
     progress("sampling", 0, size)
     rows = np.require(source.take(row_numbers, budget // 2), requirements=["W", "O"])
     progress("sampling", size, size)
     with serial_blas():
         space = _standardise_in_place(rows, row_numbers, hasher.metric == "cosine", job)
-        spare_bytes = budget - rows.nbytes
-        yield Training(rows, row_numbers, n_bits, job, space, source, spare_bytes, executor)
+        streamed, spare_bytes = hasher.train_size == "all", budget - size * row_bytes
+        yield Training(
+            rows, row_numbers, n_bits, job, space, source, streamed, width, spare_bytes, executor
+        )
 
 
-def _sample_size(hasher: "Hasher", source: Source, budget: int) -> int:
-    row_bytes = 4 * source.width
-    room = rows_within(budget // 2, row_bytes + 512)  # methods keep a little for each row
+def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
+    room = max(room, 1)
     if not isinstance(hasher.train_size, int):
-        usual = min(hasher._default_train_size(), rows_within(_DEFAULT_SAMPLE_BYTES, row_bytes))
-        return min(usual, room, source.n_rows)
+        usual = hasher._default_train_size() * (4 if hasher.train_size == "all" else 1)
+        return min(usual, rows_within(_DEFAULT_SAMPLE_BYTES, 4 * source.width), room, source.n_rows)
     size = min(hasher.train_size, source.n_rows)
     if size > room:
         raise LimitError(
-            f"a training sample of {size:,} rows takes {format_size(size * row_bytes)}, and "
-            f"max_memory leaves room for {room:,} rows; lower train_size or raise max_memory"
+            f"max_memory leaves room for a training sample of {room:,} rows, not {size:,}; "
+            "lower train_size or raise max_memory"
         )
     return size
 

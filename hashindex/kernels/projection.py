@@ -12,7 +12,16 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hashindex.kernels.instructions import HAS_AVX512, I32, I64, call_llvm, item_pointer, load_as, splat, store_as
+from hashindex.kernels.instructions import (
+    HAS_AVX512,
+    I32,
+    I64,
+    call_llvm,
+    item_pointer,
+    load_as,
+    splat,
+    store_as,
+)
 from hashindex.kernels.jit import kernel, subroutine
 
 # A tile of sums has to stay in registers.
@@ -38,24 +47,29 @@ def to_panels(weights: np.ndarray) -> np.ndarray:
 
 @intrinsic
 def multiply_tile(_: Any, rows: Any, panel: Any, offsets: Any, tile: Any) -> Any:
-    """tile = offsets + rows[:TILE_ROWS] @ panel."""
+    """tile = offsets + rows[:TILE_ROWS, : len(panel)] @ panel."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def item(argument: int, index: Any, span: int) -> Any:
             kind, array = signature.args[argument], args[argument]
             return item_pointer(context, builder, kind, array, index, span)
 
-        panel = context.make_array(signature.args[1])(context, builder, args[1])
-        width = builder.extract_value(panel.shape, 0)
+        def size(argument: int, axis: int) -> Any:
+            array = context.make_array(signature.args[argument])(context, builder, args[argument])
+            return builder.extract_value(array.shape, axis)
+
+        width = size(0, 1)
         start = load_as(builder, item(2, I64(0), PANEL), _LANES)
         sums = [cgutils.alloca_once_value(builder, start) for _ in range(TILE_ROWS)]
-        with cgutils.for_range(builder, width) as loop:
+        with cgutils.for_range(builder, size(1, 0)) as loop:
             weights = load_as(builder, item(1, builder.mul(loop.index, I64(PANEL)), PANEL), _LANES)
             for row, total in enumerate(sums):
                 place = builder.add(builder.mul(width, I64(row)), loop.index)
                 value = splat(builder, builder.load(item(0, place, 1)), PANEL)
                 terms = value, weights, builder.load(total)
-                builder.store(call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _LANES, *terms), total)
+                builder.store(
+                    call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _LANES, *terms), total
+                )
         for row, total in enumerate(sums):
             store_as(builder, item(3, I64(row * PANEL), PANEL), builder.load(total))
 
@@ -123,19 +137,31 @@ def _store_signs(tile: np.ndarray, codes: np.ndarray, first_byte: int) -> None:
                 codes[row, np.uintp(first_byte + byte)] = bits >> 8 * byte
 
 
+@subroutine
+def _store_rectified(tile: np.ndarray, block: np.ndarray, first_column: int) -> None:
+    for row in range(TILE_ROWS):
+        for lane in range(PANEL):
+            block[row, np.uintp(first_column + lane)] = max(tile[row, lane], np.float32(0))
+
+
 @kernel
 def encode_signs(
     vectors: np.ndarray,
     unit: bool,
     mean: np.ndarray,
     scale: float,
+    hidden_panels: np.ndarray,
+    hidden_offsets: np.ndarray,
     panels: np.ndarray,
     offsets: np.ndarray,
     codes: np.ndarray,
 ) -> int:
-    """Set the bits whose projections are above zero. Standardises and returns as `standardise`."""
-    n_rows = len(vectors)
-    block = np.empty((BLOCK_ROWS if n_rows > TILE_ROWS else TILE_ROWS, len(mean)), np.float32)
+    """Set the bits whose projections are above zero. Standardises and returns as `standardise`.
+
+    `panels` projects a row followed by its rectified hidden units, of which there may be none.
+    """
+    n_rows, width = len(vectors), len(mean) + PANEL * len(hidden_panels)
+    block = np.empty((BLOCK_ROWS if n_rows > TILE_ROWS else TILE_ROWS, width), np.float32)
     block[n_rows:] = 0  # stale memory could hold slow subnormals
     tile = np.empty((TILE_ROWS, PANEL), np.float32)
     for start in range(0, n_rows, BLOCK_ROWS):
@@ -143,6 +169,10 @@ def encode_signs(
         zero_row = standardise(vectors[start:stop], unit, mean, scale, block)
         if zero_row >= 0:
             return start + zero_row
+        for panel in range(len(hidden_panels)):
+            for row in range(0, stop - start, TILE_ROWS):
+                multiply_tile(block[row:], hidden_panels[panel], hidden_offsets[panel, 0], tile)
+                _store_rectified(tile, block[row:], len(mean) + panel * PANEL)
         for panel in range(len(panels)):
             for row in range(start, stop, TILE_ROWS):
                 multiply_tile(block[row - start :], panels[panel], offsets[panel, 0], tile)

@@ -1,23 +1,15 @@
 """Exact Euclidean neighbours, with no rows × references matrix."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hashindex.execution import spans
 from hashindex.kernels.nearest import keep_highest, list_marks
 from hashindex.kernels.projection import PANEL, TILE_ROWS, to_panels
 from hashindex.learning.job import Job, block_rows
+from hashindex.learning.sparse import SparseRows
 
 _CACHED_BYTES = 2**18  # of rows, which every panel of references passes over
 _NO_BOUNDS, _NO_MARKS = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
-
-
-class SparseRows(NamedTuple):
-    """Row i has entries in `columns[offsets[i]:offsets[i + 1]]`."""
-
-    offsets: np.ndarray  # int64
-    columns: np.ndarray  # uint16
 
 
 def squared_norms(rows: np.ndarray) -> np.ndarray:
@@ -44,6 +36,13 @@ class Nearest:
 
     def meet(self, references: References) -> None:
         self._meet(references, _NO_BOUNDS, _NO_MARKS)
+
+    def meet_some(self, references: References, rows: np.ndarray) -> None:
+        """As `meet`, for the given rows alone."""
+        some = Nearest(self._rows[rows], 0)
+        some.scores, some._ids = self.scores[rows], self._ids[rows]
+        some.meet(references)
+        self.scores[rows], self._ids[rows] = some.scores, some._ids
 
     def meet_and_list(self, references: References, bounds: np.ndarray) -> SparseRows:
         """Also list, for each row, the references that score above its bound."""
@@ -91,3 +90,8 @@ def nearest(
     size = min(1024, block_rows(rows.shape[1] + 8 * k))
     distances, ids = zip(*job.map(search, len(rows), size, stage), strict=True)
     return np.concatenate(distances), np.concatenate(ids)
+
+
+def without_self(neighbors: np.ndarray, is_self: np.ndarray) -> np.ndarray:
+    """Each row's neighbours less one: the row itself, or else the farthest."""
+    return np.take_along_axis(neighbors, np.argsort(is_self, axis=1, kind="stable")[:, :-1], 1)

@@ -1,5 +1,7 @@
 """Principal axes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hashindex.learning.job import Job
@@ -7,6 +9,19 @@ from hashindex.learning.job import Job
 _MOST_ROWS = 32_768
 _EXACT_DIMENSIONS = 1_024  # above this, a full covariance costs more than subspace iteration
 _POWER_STEPS = 3
+
+
+class Subspace(NamedTuple):
+    """Rows in the coordinates of their leading principal axes."""
+
+    rows: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, count: int, job: Job) -> "Subspace":
+        axes, variances = principal_axes(rows, count, job)
+        return cls(job.product(rows, axes), axes, variances)
 
 
 def principal_axes(rows: np.ndarray, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:

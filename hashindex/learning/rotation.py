@@ -3,9 +3,10 @@
 import numpy as np
 
 from hashindex.learning.job import Job, block_rows
-from hashindex.learning.pca import principal_axes
+from hashindex.learning.pca import Subspace
 
 _ITQ_ROUNDS = 50
+_START_ROWS = 16_384
 _ITQ_PRODUCTS = 2**31  # multiply-adds of one projection: long codes use fewer rows, then rounds
 
 
@@ -27,11 +28,11 @@ def procrustes(correlation: np.ndarray) -> np.ndarray:
     return (left @ right).astype(np.float32)
 
 
-def itq_rotation(rows: np.ndarray, n_bits: int, job: Job, rounds: int = _ITQ_ROUNDS) -> np.ndarray:
+def itq_rotation(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
     """The orthonormal R that brings `rows @ R` closest to its signs."""
     n_weights = rows.shape[1] * n_bits
     rows = job.subsample(rows, max(8192, _ITQ_PRODUCTS // n_weights))
-    rounds = min(rounds, max(5, rounds * _ITQ_PRODUCTS // (len(rows) * n_weights)))
+    rounds = min(_ITQ_ROUNDS, max(5, _ITQ_ROUNDS * _ITQ_PRODUCTS // (len(rows) * n_weights)))
     rotation = random_rotation(rows.shape[1], n_bits, job)
 
     def correlation(block: slice) -> np.ndarray:
@@ -42,9 +43,16 @@ def itq_rotation(rows: np.ndarray, n_bits: int, job: Job, rounds: int = _ITQ_ROU
     return rotation
 
 
-def itq_weights(rows: np.ndarray, n_bits: int, job: Job, rounds: int = _ITQ_ROUNDS) -> np.ndarray:
+def itq_weights(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
     """ITQ's hyperplanes for centred rows: principal axes, then the rotation."""
     if n_bits >= rows.shape[1]:
-        return itq_rotation(rows, n_bits, job, rounds)
-    axes, _ = principal_axes(rows, n_bits, job)
-    return axes @ itq_rotation(job.product(rows, axes), n_bits, job, rounds)
+        return itq_rotation(rows, n_bits, job)
+    reduced, axes, _ = Subspace.of(rows, n_bits, job)
+    return axes @ itq_rotation(reduced, n_bits, job)
+
+
+def itq_start(subspace: Subspace, n_bits: int, job: Job) -> np.ndarray:
+    """ITQ's hyperplanes in a subspace's coordinates, as a start for other methods."""
+    leading = np.ascontiguousarray(job.subsample(subspace.rows[:, :n_bits], _START_ROWS))
+    rotation = itq_rotation(leading, n_bits, job)
+    return np.pad(rotation, ((0, subspace.rows.shape[1] - len(rotation)), (0, 0)))

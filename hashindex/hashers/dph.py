@@ -1,0 +1,53 @@
+"""Density peak hashing."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hashindex.hashers.encoders import Model, through_mean
+from hashindex.hashers.refined import RefinedHasher
+from hashindex.validation import whole_number
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+    from hashindex.learning.pca import Subspace
+
+_DENSITY_ROWS = 10_000  # clustering is quadratic in these
+
+
+@dataclass(eq=False, kw_only=True)
+class DPH(RefinedHasher):
+    """Finds density peaks, then fits hyperplanes that keep the distances between them.
+
+    Unlike the paper, the descent starts from ITQ and follows the true gradient of the paper's loss.
+    The default objective goes on to train on the clusters' members.
+
+    Args:
+        n_centres: How many density peaks to fit; at most one for each row.
+    """
+
+    n_centres: int = 256
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        self.n_centres = whole_number(self.n_centres, "n_centres", 2, 2048)
+
+    def _learn(self, training: "Training") -> Model:
+        from hashindex.learning.rotation import itq_start
+
+        if self.objective == "neighbors":
+            return self._learn_neighbors(training)
+        subspace = training.subspace()
+        start = itq_start(subspace, training.n_bits, training.job)
+        return through_mean(subspace.axes @ self._published(training, subspace, start))
+
+    def _published(
+        self, training: "Training", subspace: "Subspace", start: np.ndarray
+    ) -> np.ndarray:
+        from hashindex.learning.density import density_cutoff, find_peaks, fit_centres
+
+        job = training.job
+        rows = job.subsample(subspace.rows, _DENSITY_ROWS)
+        peaks = find_peaks(rows, self.n_centres, density_cutoff(rows, job), job)
+        return fit_centres(rows[peaks.centres], start, job)

@@ -1,0 +1,111 @@
+"""Fitted hash functions: the arrays that each kind stores, and how it turns rows into bits.
+
+No encoder calls BLAS or sums across rows, so a row's code never depends on its batch.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from hashindex.budget import rows_within
+from hashindex.execution import spans
+from hashindex.hashers.space import Space, read_only, zero_vector_error
+from hashindex.kernels import projection
+
+Model = dict[str, np.ndarray]
+
+_SCRATCH_BYTES = 4 * 2**20  # that one thread encodes with
+
+
+class Affine(NamedTuple):
+    """`rows @ weights + offsets`, laid out for the projection kernels."""
+
+    panels: np.ndarray
+    offsets: np.ndarray
+    n_columns: int
+
+    @classmethod
+    def of(cls, weights: np.ndarray, offsets: np.ndarray) -> "Affine":
+        return cls(projection.to_panels(weights), projection.to_panels(offsets[None]), len(offsets))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), self.n_columns), np.float32)
+        projection.project(rows, self.panels, self.offsets, out)
+        return out
+
+
+class Encoder:
+    """Applies a model of float32 arrays. A subclass writes `bits`, or a faster `encode`."""
+
+    # The axes of each array: "dimensions", "bits", or a name that has one size in the model.
+    SHAPES: ClassVar[dict[str, tuple[str, ...]]]
+
+    def __init__(self, space: Space, model: Model, n_bits: int) -> None:
+        self.space, self.model, self.n_bits = space, model, n_bits
+        self._lay_out()
+
+    @staticmethod
+    def sizes_agree(sizes: dict[str, int]) -> bool:
+        """Whether the axes of a stored model meet the conditions that SHAPES cannot state."""
+        return True
+
+    def encode(self, vectors: np.ndarray, codes: np.ndarray, first_row: int, queries: bool) -> None:
+        widest = max(self.n_bits, *(max(array.shape) for array in self.model.values()))
+        for start, stop in spans(len(vectors), rows_within(_SCRATCH_BYTES, 16 * widest)):
+            rows = self.space.standardise(vectors[start:stop], first_row + start)
+            codes[start:stop] = np.packbits(self.bits(rows), axis=1)
+
+    def bits(self, rows: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _lay_out(self) -> None:
+        """Arrange the model's arrays for the kernels."""
+
+
+class Planes(Encoder):
+    """A bit is set where `rows @ weights + offsets` is above zero."""
+
+    SHAPES: ClassVar = {"weights": ("dimensions", "bits"), "offsets": ("bits",)}
+
+    def _lay_out(self) -> None:
+        self._hidden = Affine.of(np.empty((1, 0)), np.empty(0))
+        self._output = self._query_output = Affine.of(self.model["weights"], self.model["offsets"])
+
+    def encode(self, vectors: np.ndarray, codes: np.ndarray, first_row: int, queries: bool) -> None:
+        output = self._query_output if queries else self._output
+        zero_row = projection.encode_signs(
+            read_only(vectors), *self.space, *self._hidden[:2], *output[:2], codes
+        )
+        if zero_row >= 0:
+            raise zero_vector_error(first_row + zero_row)
+
+
+class TwoSidedPlanes(Planes):
+    """Queries have hyperplanes of their own."""
+
+    SHAPES: ClassVar = Planes.SHAPES | {"query_weights": ("dimensions", "bits")}
+
+    def _lay_out(self) -> None:
+        super()._lay_out()
+        self._query_output = Affine.of(self.model["query_weights"], self.model["offsets"])
+
+
+class BentPlanes(Planes):
+    """Each projection also has a term from one layer of rectified units."""
+
+    SHAPES: ClassVar = Planes.SHAPES | {
+        "hidden_weights": ("dimensions", "units"),
+        "hidden_offsets": ("units",),
+        "output_weights": ("units", "bits"),
+    }
+
+    def _lay_out(self) -> None:
+        model = self.model
+        self._hidden = Affine.of(model["hidden_weights"], model["hidden_offsets"])
+        weights = np.vstack([model["weights"], model["output_weights"]])
+        self._output = self._query_output = Affine.of(weights, model["offsets"])
+
+
+def through_mean(weights: np.ndarray) -> Model:
+    """The model of hyperplanes that pass through the data's mean."""
+    return {"weights": weights, "offsets": np.zeros(weights.shape[1])}

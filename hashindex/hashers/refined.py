@@ -1,0 +1,68 @@
+"""The base of the methods that end with ranking refinement by default."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from hashindex.errors import InputError
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.encoders import BentPlanes, Encoder, Model, Planes, through_mean
+from hashindex.validation import one_of, whole_number
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+    from hashindex.learning.pca import Subspace
+
+_HIDDEN_UNITS = 256
+_PLAIN_BITS = 128  # from here on, hidden units gain too little to slow the encoding for
+
+
+@dataclass(eq=False, kw_only=True)
+class RefinedHasher(Hasher):
+    """Adds two parameters to `Hasher`'s.
+
+    Args:
+        objective: "neighbors" refines the published method's result for the recall of true
+            neighbours. "paper" is the published method alone.
+        hidden_units: Rectified units with which the refinement may bend the hyperplanes. They
+            raise recall and slow encoding. By default 256 under 128 bits, and otherwise none.
+    """
+
+    objective: str = "neighbors"
+    hidden_units: int | None = None
+
+    objectives: ClassVar[tuple[str, ...]] = ("neighbors", "paper")
+    encoders: ClassVar[tuple[type[Encoder], ...]] = (Planes, BentPlanes)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        self.objective = one_of(self.objective, "objective", self.objectives)
+        if self.hidden_units is not None:
+            self.hidden_units = whole_number(self.hidden_units, "hidden_units", 0, 4096)
+            if self.hidden_units and self.objective == "paper":
+                raise InputError('objective "paper" has no hidden units; leave hidden_units out')
+
+    def _default_train_size(self) -> int:
+        return 65_536
+
+    @abstractmethod
+    def _published(
+        self, training: "Training", subspace: "Subspace", start: np.ndarray
+    ) -> np.ndarray:
+        """The published method's hyperplanes, from `start`, in the subspace's coordinates."""
+
+    def _learn_neighbors(self, training: "Training") -> Model:
+        from hashindex.learning.refinement import MOST_BITS, refine
+        from hashindex.learning.rotation import itq_start, itq_weights
+
+        n_bits, job = training.n_bits, training.job
+        if n_bits > MOST_BITS:
+            return through_mean(itq_weights(training.rows, n_bits, job))
+        subspace = training.subspace()
+        start = itq_start(subspace, n_bits, job)
+        n_units = self.hidden_units
+        if n_units is None:
+            n_units = _HIDDEN_UNITS if n_bits < _PLAIN_BITS else 0
+        return refine(subspace, self._published(training, subspace, start), start, n_units, job)

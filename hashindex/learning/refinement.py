@@ -1,0 +1,60 @@
+"""The "neighbors" objective that ASH and DPH share: refine a method's hyperplanes for recall."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hashindex.learning.graph import neighbor_graph
+from hashindex.learning.hamming import distance_counts, paired_distances, share_ranked_within
+from hashindex.learning.job import Job
+from hashindex.learning.neighbors import nearest
+from hashindex.learning.network import Network
+from hashindex.learning.pca import Subspace
+from hashindex.learning.ranking import train_to_rank
+
+MOST_BITS = 1024  # longer codes have little left to gain, at a cost that grows with their square
+_LEAST_ROWS = 128
+_HELD_OUT_ROWS = 1024
+_NEIGHBORS = 16
+_ROWS_A_STEP = 128
+_LEAST_STEPS = 100
+_WHITENING = 0.25
+
+
+def refine(
+    subspace: Subspace, start: np.ndarray, fallback: np.ndarray, n_units: int, job: Job
+) -> dict[str, np.ndarray]:
+    """A model refined from the hyperplanes `start`. Uses up the subspace's rows.
+
+    Where held-out rows find their neighbours better by the hyperplanes `fallback`, as on data with
+    no structure to learn, those are the model.
+    """
+    rows, axes, variances = subspace
+    plain = {"weights": axes @ fallback, "offsets": np.zeros(fallback.shape[1])}
+    if len(rows) < _LEAST_ROWS:
+        return plain
+    job.rng.shuffle(rows.view(f"V{rows[0].nbytes}")[:, 0])
+    queries, known = np.split(rows, [min(_HELD_OUT_ROWS, len(rows) // 8)])
+    _, truth = nearest(queries, known, 10, job)
+    neighbors = neighbor_graph(known, min(_NEIGHBORS, len(known) // 24), job)
+
+    # Partial whitening evens out the descent's progress along the axes.
+    stretch = (variances + 1e-3 * variances.mean() + 1e-12) ** -_WHITENING
+    stretch /= np.sqrt(variances @ stretch**2) or 1
+    rows *= stretch
+    network = Network(start / stretch[:, None], known[:4096], n_units, job)
+    train_to_rank(network, known, neighbors, max(_LEAST_STEPS, len(rows) // _ROWS_A_STEP), job)
+
+    def recall(project: Callable[[np.ndarray], np.ndarray]) -> float:
+        parts = job.map(lambda block: np.packbits(project(rows[block]) > 0, 1), len(rows), 2048)
+        query_codes, codes = np.split(np.concatenate(list(parts)), [len(queries)])
+        counts, _ = distance_counts(query_codes, codes, start.shape[1], job.threads)
+        distances = paired_distances(query_codes[:, None], codes[truth])
+        # The shallow depth tells the two apart where both find nearly everything.
+        shares = share_ranked_within(counts, 100) + share_ranked_within(counts, 25) / 4
+        return float(np.take_along_axis(shares, distances, 1).mean())
+
+    planes = fallback / stretch[:, None]
+    if recall(lambda rows: network.forward(rows)[0]) > recall(lambda rows: rows @ planes):
+        return network.arrays(axes * stretch)
+    return plain
