@@ -258,6 +258,15 @@ def test_an_absent_chunk_is_refused_unless_its_columns_are_always_absent(tmp_pat
     assert np.array_equal(everything(hi.open_vectors(tmp_path, allow_missing_chunks=True)), vectors)
 
 
+@pytest.mark.parametrize("chunks, n_written", [((50, 21), 100), (None, 0)])
+def test_an_unfinished_hdf5_array_is_refused(tmp_path, chunks, n_written):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", VECTORS.shape, "f4", chunks=chunks)[:n_written] = 1
+    with pytest.raises(InputError, match="never written"):
+        hi.open_vectors(path)
+    assert everything(hi.open_vectors(path, allow_missing_chunks=True)).sum() == 21 * n_written
+
+
 def test_chunks_taller_than_the_budget_are_read_within_it(tmp_path):
     vectors = np.random.default_rng(0).random((20_000, 64), np.float32)
     zarr.create_array(tmp_path, data=vectors, chunks=(20_000, 2))

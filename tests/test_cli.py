@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 import zarr
 from click.testing import CliRunner
-
-import hashindex as hi
 from hashindex.cli import status
 from hashindex.cli.main import main
+
+import hashindex as hi
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 COMMAND = [sys.executable, "-c", "from hashindex.cli.main import main; main()"]

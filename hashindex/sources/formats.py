@@ -57,7 +57,7 @@ def open_matrix(
     if form == "hdf5":
         from hashindex.sources.hdf5 import Hdf5Matrix
 
-        return Hdf5Matrix(source, array)
+        return Hdf5Matrix(source, array, allow_missing_chunks)
     if form in ("dask", "xarray", "h5py") and not hasattr(source, "columns"):
         from hashindex.sources.lazy import open_lazy
 

@@ -15,7 +15,7 @@ _CF_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value")
 
 
 class Hdf5Matrix(Matrix):
-    def __init__(self, file: File, array: str | None) -> None:
+    def __init__(self, file: File, array: str | None, allow_missing: bool) -> None:
         h5py = import_extra("h5py", "hdf5", "reading HDF5")
         self._file = file
         self._opened: tuple[int, Any] | None = None
@@ -36,8 +36,11 @@ class Hdf5Matrix(Matrix):
                 self.scratch_bytes = 2 * math.prod(data.chunks) * data.dtype.itemsize
             # Where the rows lie in one piece, mapping them beats h5py, which copies under a lock.
             self._offset = data.id.get_offset() if data.dtype.kind in "biuf" else None
-            if data.size and not data.is_virtual and not data.id.get_storage_size():
-                raise InputError(f"{self.name} was created but never written; write it again")
+            if not (allow_missing or _is_written(data)):
+                raise InputError(
+                    f"part of {self.name} was never written; finish writing it, or pass "
+                    "allow_missing_chunks=True (--allow-missing-chunks) to read the fill value"
+                )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_opened": None}
@@ -64,3 +67,13 @@ class Hdf5Matrix(Matrix):
 
     def location(self) -> dict[str, Any]:
         return self._file.location() | {"array": self._path}
+
+
+def _is_written(data: Any) -> bool:
+    """Unlike Zarr, HDF5 stores every chunk that was written, even one of fill values."""
+    if not data.size or data.is_virtual:
+        return True
+    if not data.chunks:
+        return data.id.get_storage_size() > 0
+    grid = [-(-n // size) for n, size in zip(data.shape, data.chunks, strict=True)]
+    return data.id.get_num_chunks() == math.prod(grid)
