@@ -102,12 +102,12 @@ def gather_bit(_: Any, octets: Any, index: Any, bit: Any) -> Any:
     return types.uint64(octets, types.int64, types.uint8), emit
 
 
-NEAR_LANES = 16
+NEAR_LANES = 32
 
 
 @intrinsic
 def near_lanes(_: Any, words: Any, index: Any, word: Any, limit: Any) -> Any:
-    """A bit for each of 16 uint32 words, set where it is under `limit` flips from `word`."""
+    """A bit for each of 32 uint32 words, set where it is under `limit` flips from `word`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(I32, NEAR_LANES)

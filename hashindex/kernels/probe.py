@@ -24,7 +24,7 @@ from hashindex.kernels.tables import Ring, signature
 
 _QUEUE = 256  # buckets, or candidate rows, that pass through a stage together
 _LOOKAHEAD = 12  # buckets whose sketches are being fetched
-_LINE_ENTRIES = 16
+_FETCHED_ENTRIES = 256  # of each bucket; past these the processor follows by itself
 
 
 class Tables(NamedTuple):
@@ -129,9 +129,10 @@ def _read_buckets(
             start = tables.offsets[at, key]
             stop = min(tables.offsets[at, key + np.uint64(1)], n_rows)
             buckets[ahead, 2], buckets[ahead, 3] = start, stop
-            last = min(stop, start + 16 * _LINE_ENTRIES) + _LINE_ENTRIES - 1
-            for entry in range(start, last, _LINE_ENTRIES):
-                prefetch(tables.sketches, first_sketch + entry)
+            prefetch(tables.sketches, first_sketch + start)
+            for entry in range(start, min(stop, start + _FETCHED_ENTRIES), NEAR_LANES):
+                prefetch(tables.sketches, first_sketch + entry + NEAR_LANES // 2)
+                prefetch(tables.sketches, first_sketch + entry + NEAR_LANES - 1)
         if ahead < _LOOKAHEAD:
             continue
         slot = np.uint64(ahead - _LOOKAHEAD)

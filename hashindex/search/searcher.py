@@ -1,7 +1,7 @@
 """Answers queries over all segments, in batches that fit the memory budget."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +47,10 @@ class Searcher:
         )
         self.segments = [search for search in searches if search.n_allowed]
         self.n_rows = sum(search.n_allowed for search in self.segments)
-        self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
-        self._room = min(USUAL_ROOM, self._most_room)
+        room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
+        self._room = min(room, USUAL_ROOM)
+        self._most_room = min(room, max(USUAL_ROOM, 2 * self.n_rows))  # for one query
+        self._last_nearest = self.within(0, "")
 
     def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
         """A searcher of fewer rows, given by a row mask for each segment's start."""
@@ -58,16 +60,22 @@ class Searcher:
         return narrow
 
     def nearest(self, k: int, strategy: str) -> Request:
-        return Request(k, self.n_bits, strategy, max(1, expected_hits(self.n_rows, k)))
+        request = self._last_nearest  # making one takes a tenth of a small search
+        if request.k != k or request.strategy != strategy:
+            request = Request(k, self.n_bits, strategy, max(1, expected_hits(self.n_rows, k)))
+            self._last_nearest = request
+        return request
 
     def within(self, radius: int, strategy: str) -> Request:
         return Request(_UNLIMITED, min(radius, self.n_bits), strategy, 0)
 
-    def pages(self, codes: np.ndarray, request: Request) -> Iterator[Page]:
+    def pages(self, codes: np.ndarray, request: Request) -> Iterable[Page]:
         """Every query's hits, in order."""
         if len(codes) == 1:
-            yield from self._pages_of_one(codes, 0, request)
-            return
+            return self._pages_of_one(codes, 0, request)
+        return self._pages_of_many(codes, request)
+
+    def _pages_of_many(self, codes: np.ndarray, request: Request) -> Iterator[Page]:
         most = self._largest_batch(request)
 
         def fitting(n_hits: int) -> int:
@@ -143,24 +151,25 @@ class Searcher:
             )
         return found
 
-    def _pages_of_one(self, code: np.ndarray, query: int, request: Request) -> Iterator[Page]:
-        most_room = max(self._room, min(self._most_room, self.n_rows + 2 * BLOCK_ROWS))
-        for room in (self._room, most_room):
+    def _pages_of_one(self, code: np.ndarray, query: int, request: Request) -> Iterable[Page]:
+        for room in (self._room, self._most_room):
             if request.n_hits < room:
                 try:
-                    found = self._find(code, request, room, self.threads)
+                    return (Page(query, 0, *self._find(code, request, room, self.threads)),)
                 except LogFull:
                     continue
-                yield Page(query, 0, *found)
-                return
-        # Each page is the nearest hits past the last one of the page before.
-        rank, size, after = 0, most_room // 4, (0, -1)
+        return self._pages_by_rank(code, query, request)
+
+    def _pages_by_rank(self, code: np.ndarray, query: int, request: Request) -> Iterator[Page]:
+        """Each page is the nearest hits past the last one of the page before."""
+        room = self._most_room
+        rank, size, after = 0, room // 4, (0, -1)
         while rank < request.k:
             page = request._replace(k=min(size, request.k - rank))
             try:
-                lims, distances, positions = self._find(code, page, most_room, self.threads, after)
+                lims, distances, positions = self._find(code, page, room, self.threads, after)
             except LogFull:
-                size, most_room = (size // 2, most_room) if size > 1 else (1, 2 * most_room)
+                size, room = (size // 2, room) if size > 1 else (1, 2 * room)
                 continue
             yield Page(query, rank, lims, distances, positions)
             if len(positions) < page.k:

@@ -18,6 +18,7 @@ from hashindex.store.segment import Segment
 SHARE_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
 _GATHER_BYTES = 64 * 2**20
+_WAVE_NS = 6_000  # what calling the probe kernel costs beyond calling the scan's
 _TRIAL_SHARE = 0.03  # of the time spent scanning, what may go into trying the tables again
 
 
@@ -74,14 +75,16 @@ class SegmentSearch:
         self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
     ) -> Found:
         """The hits as positions. `bounds` is tightened for the segments that follow."""
-        if request.strategy == "scan" or not self.segment.n_tables:
-            return self.scan(queries, bounds, request, room, threads)
-        if request.strategy == "probe":
+        if self.segment.n_tables and request.strategy == "probe":
             return self._probe(queries, bounds, request, room, np.inf)[0]
-        budget = self.scan_price.per_query(len(queries), request.n_hits)
-        if not request.n_hits and self._prices.until_step[request.radius + 1] > budget:
-            return self.scan(queries, bounds, request, room, threads)
-        return self._find_by_savings(queries, bounds, request, room, threads, budget)
+        if self.segment.n_tables and request.strategy == "auto":
+            n_queries = len(queries)
+            total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
+            if total > _WAVE_NS:
+                budget = max(total / threads, min(total, 2 * SHARE_NS)) / n_queries
+                if request.n_hits or self._prices.until_step[request.radius + 1] < budget:
+                    return self._find_by_savings(queries, bounds, request, room, threads, budget)
+        return self.scan(queries, bounds, request, room, threads)
 
     def _find_by_savings(
         self,
@@ -104,7 +107,7 @@ class SegmentSearch:
         savings = self._savings.get(kind, 1.0)
         n_queries, start = len(queries), 0
         if savings < 1:
-            self._savings[kind] = savings + _TRIAL_SHARE * n_queries * min(1, budget / 20_000)
+            self._savings[kind] = savings + _TRIAL_SHARE * n_queries
             return self.scan(queries, bounds, request, room, threads)
         waves, unanswered = [], np.ones(n_queries, bool)
         while savings >= 1 and start < n_queries:
@@ -113,8 +116,10 @@ class SegmentSearch:
                 queries[start:stop], bounds[start:stop], request, room, budget
             )
             n_answered = stop - start - np.count_nonzero(given_up)
-            savings = min(savings + n_answered - cost / budget, 4.0 * max(n_queries, 16))
-            self._savings[kind] = savings = savings if n_answered else min(savings, 0)
+            # A wave that answers nothing ends the trial; a first one is not charged for the call.
+            savings = (savings + n_answered if n_answered else 0) - cost / budget
+            savings -= _WAVE_NS / budget * (n_queries == 1 or not n_answered)
+            self._savings[kind] = savings = min(savings, 4.0 * max(n_queries, 16))
             if n_answered == n_queries:
                 return found
             unanswered[start:stop] = given_up
@@ -159,38 +164,48 @@ class SegmentSearch:
         """Threads share the rows. Only hits past the distance and position `after` count."""
         floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
         skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
-        first_row = self.start if self._gathered is None else 0
-
-        def scan_blocks(first: int, stop: int) -> Found:
-            found = scan(
-                self._planes,
-                self.segment.n_bits,
-                self._scan_mask,
-                (skipped + first) * BLOCK_ROWS,
-                min((skipped + stop) * BLOCK_ROWS, self._scan_rows),
-                first_row,
-                queries,
-                bounds if stop - first == n_blocks else bounds.copy(),
-                request.k,
-                floor,
-                hit_log(room),
-            )
-            if found is None:
-                raise LogFull
-            return found
-
-        n_blocks = len(self._planes) - skipped
-        if (
-            threads == 1
-            or (work := self.scan_price.per_query(len(queries)) * len(queries)) < SHARE_NS
-        ):
-            found = scan_blocks(0, n_blocks)
+        n_blocks, n_queries = len(self._planes) - skipped, len(queries)
+        if threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
+            found = self._scan_blocks(queries, bounds, request.k, floor, room, skipped, n_blocks)
         else:
-            parts = run_split(scan_blocks, n_blocks, threads, 1 + int(n_blocks * SHARE_NS / work))
+
+            def scan_share(first: int, stop: int) -> Found:
+                own = bounds if stop - first == n_blocks else bounds.copy()
+                blocks = skipped + first, stop - first
+                return self._scan_blocks(queries, own, request.k, floor, room, *blocks)
+
+            parts = run_split(scan_share, n_blocks, threads, 1 + int(n_blocks * SHARE_NS / work))
             found = reduce(lambda a, b: merge_hits(a, b, request.k), parts)
         if self._gathered is None:
             return found
         return found[0], found[1], self._gathered[found[2]] + self.start
+
+    def _scan_blocks(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        k: int,
+        floor: int,
+        room: int,
+        first: int,
+        count: int,
+    ) -> Found:
+        found = scan(
+            self._planes,
+            self.segment.n_bits,
+            self._scan_mask,
+            first * BLOCK_ROWS,
+            min((first + count) * BLOCK_ROWS, self._scan_rows),
+            self.start if self._gathered is None else 0,
+            queries,
+            bounds,
+            k,
+            floor,
+            hit_log(room),
+        )
+        if found is None:
+            raise LogFull
+        return found
 
     def _scan_row(self, position: int) -> int:
         """The first of the scanned rows that is not before a position."""

@@ -16,6 +16,7 @@ from hashindex.sources.base import Source
 from hashindex.store.files import ArrayFile, sync
 
 _BATCH_BYTES = 4 * 2**20  # stays in the processor's cache between reading and use
+_WRITE_BYTES = 16 * 2**20  # Linux caches long writes in huge pages, which speeds up lookups
 
 
 def encode_rows(
@@ -60,13 +61,13 @@ def write_table(
     np.cumsum(offsets, out=offsets)
     offsets_file.write(table, offsets)
     spare = max(max_bytes - 2 * offsets.nbytes - 4 * _BATCH_BYTES, max_bytes // 2)
-    room = np.empty((min(n_rows, rows_within(spare, 8)), 2), np.uint32)
+    room = np.empty((min(n_rows, rows_within(spare * 7 // 8, 8)), 2), np.uint32)
     for start, stop in spans(n_rows, len(room)):
         cursors, entries = offsets.copy(), room[: stop - start]
         for first, batch in _code_batches(codes, 0, n_rows):
             fill_buckets(ring, table, batch, first, cursors, start, entries)
         for column, file in enumerate((rows_file, sketches_file)):
-            for first, last in spans(len(entries), _BATCH_BYTES // 4):
+            for first, last in spans(len(entries), rows_within(min(_WRITE_BYTES, spare // 8), 4)):
                 file.write((table, start + first), entries[first:last, column])
     for file in files:
         sync(file.chunk)

@@ -1,0 +1,1 @@
+"""hashindex beside Faiss and USearch. Run as `python -m benchmarks.speed`."""
