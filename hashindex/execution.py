@@ -50,7 +50,7 @@ def run_tasks(
     pending: deque[Future[T]] = deque()
     try:
         for task in tasks:
-            pending.append((executor or _pool()).submit(task))
+            pending.append(executor.submit(task) if executor else _submit(task))
             if executor is None and len(pending) == threads:
                 yield _next_result(pending)
         while pending:
@@ -68,7 +68,7 @@ def run_split(work: Callable[[int, int], T], n: int, threads: int, min_size: int
     if shares == 1 or _on_pool_thread():
         return [work(0, n)]
     first, *rest = [partial(work, *span) for span in even_spans(n, shares)]
-    futures = [_pool().submit(task) for task in rest]
+    futures = [_submit(task) for task in rest]
     try:
         return [first(), *(future.result() for future in futures)]
     except BaseException:
@@ -84,6 +84,18 @@ def even_spans(n: int, count: int) -> list[tuple[int, int]]:
 def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
     """`range(start, stop)` as spans of `size`, the last one shorter."""
     return ((first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def _submit(task: Callable[[], T]) -> Future[T]:
+    try:
+        return _pool().submit(task)
+    except RuntimeError as error:
+        if "cannot schedule" not in str(error):
+            raise
+    # Python shuts pools down when the main thread ends, though other threads may go on searching.
+    future: Future[T] = Future()
+    future.set_result(task())
+    return future
 
 
 def _next_result(pending: deque[Future[T]]) -> T:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 import xxhash
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 
 logger = logging.getLogger("hashindex.compile")
@@ -25,6 +25,7 @@ if hasattr(os, "register_at_fork"):
         after_in_child=global_compiler_lock.release,
     )
 
+_INSTALLED_CACHE = Path(__file__).parent / "__pycache__"
 _SOURCES = xxhash.xxh3_64_hexdigest(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 )
@@ -47,22 +48,43 @@ class _CacheFiles:
         return self._folder / f"{self._name}-{_SOURCES}-{digest}.nbc"
 
     def load(self, key: Any) -> Any:
-        with contextlib.suppress(OSError):
-            content = self._path(key).read_bytes()
-            if content[:8] == xxhash.xxh3_64_digest(content[8:]):
-                return pickle.loads(content[8:])
+        path = self._path(key)
+        # An install that is read-only now may have been warmed by its owner.
+        for folder in (self._folder, _INSTALLED_CACHE):
+            with contextlib.suppress(OSError):
+                content = (folder / path.name).read_bytes()
+                if content[:8] == xxhash.xxh3_64_digest(content[8:]):
+                    return pickle.loads(content[8:])
         logger.info("compiling %s", self._name)
         return None
 
     def save(self, key: Any, compiled: Any) -> None:
         content = numba.core.serialize.dumps(compiled)
         draft = self._folder / f"{self._name}-{uuid.uuid4().hex}.tmp"
-        with contextlib.suppress(OSError):  # a full disk costs only the next start-up
+        try:
             draft.write_bytes(xxhash.xxh3_64_digest(content) + content)
             draft.replace(self._path(key))
-            for path in self._folder.glob(f"{self._name}-*.nbc"):
-                if _SOURCES not in path.name:
-                    path.unlink()
+        finally:
+            draft.unlink(missing_ok=True)
+        for path in self._folder.glob(f"{self._name}-*.nbc"):
+            if _SOURCES not in path.name:
+                path.unlink()
+
+
+class _ReadOnlyLocator(InTreeCacheLocator):
+    """The last resort, where no folder can be written."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Cache(FunctionCache):
+    class _impl_class(CompileResultCacheImpl):
+        _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full or read-only disk costs the next start-up
+            super().save_overload(signature, compiled)
 
 
 def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False) -> Any:
@@ -72,8 +94,8 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False)
     dispatcher = numba.njit(
         function, nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
     )
-    with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-        cache = FunctionCache(function)
+    with contextlib.suppress(RuntimeError):  # no source file, as in a frozen program
+        cache = _Cache(function)
         name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         cache._cache_file = _CacheFiles(cache.cache_path, name)
         dispatcher._cache = cache

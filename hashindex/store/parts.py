@@ -1,7 +1,9 @@
 """A part is a Zarr group of arrays that is written once, under a fresh name."""
 
+import math
 import re
 import secrets
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -48,6 +50,9 @@ class Part:
         for name, array in fields["arrays"].items():
             arrays[name] = record = ArrayRecord(**{**array, "shape": tuple(array["shape"])})
             sized = all(type(extent) is int and extent >= 0 for extent in record.shape)
+            sized = (
+                sized and len(record.shape) <= 8 and math.prod(filter(None, record.shape)) < 2**56
+            )
             if not (sized and _ARRAY_NAME.fullmatch(name) and _DTYPE.fullmatch(record.dtype)):
                 raise ValueError(f"array {name!r}")
         if not PART_NAME.fullmatch(fields["name"]):
@@ -108,6 +113,9 @@ class Draft:
 
     def seal(self, threads: int = 1) -> Part:
         """Make every byte and name of the part durable, and record what it holds."""
+        for path in self._folder.iterdir():
+            if path.name != METADATA and path.name not in self.files:
+                shutil.rmtree(path)  # an interrupted build had other ids or attributes
         is_small = all(file.size <= 16 * SMALL_FILE for file in self.files.values())
         tasks = [partial(_seal_array, file) for file in self.files.values()]
         records = list(run_tasks(tasks, 1 if is_small else threads))

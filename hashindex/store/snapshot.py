@@ -18,19 +18,20 @@ from hashindex.store.parts import require_checksum
 from hashindex.store.segment import Segment
 
 T = TypeVar("T")
+Parts = dict[str, dict[str, np.ndarray]]  # the arrays of each part, by name
 
 
 class Snapshot:
     """A position counts rows across the segments, deleted ones too, in the order of adding."""
 
-    def __init__(self, root: Path, manifest: Manifest, previous: "Snapshot | None" = None) -> None:
+    def __init__(self, root: Path, manifest: Manifest, mapped: Parts) -> None:
+        """`mapped` holds the parts that are open already, and gains those that this opens."""
         self.root, self.manifest = root, manifest
-        mapped = previous.parts if previous else {}
         model = manifest.model.part if manifest.model else None
-        self.parts: dict[str, dict[str, np.ndarray]] = {
-            part.name: mapped.get(part.name) or part.open(root, check_all=part is model)
-            for part in manifest.parts()
-        }
+        for part in reversed(manifest.parts()):  # the newest are the first that a write removes
+            if part.name not in mapped:
+                mapped[part.name] = part.open(root, check_all=part is model)
+        self.parts: Parts = {part.name: mapped[part.name] for part in manifest.parts()}
         self.segments = [Segment(root, manifest, each, self.parts) for each in manifest.segments]
         self.starts = [0, *accumulate(segment.n_rows for segment in self.segments)]
         self.n_live = sum(record.n_live for record in manifest.segments)
@@ -79,34 +80,43 @@ def storage_errors(action: str, root: Path) -> Iterator[None]:
 
 def open_snapshot(root: Path, previous: Snapshot | None = None) -> Snapshot:
     """The newest state, sharing the maps of `previous`."""
+    mapped = dict(previous.parts) if previous else {}
 
     def open_from(manifest: Manifest) -> Snapshot:
         is_current = previous is not None and previous.manifest == manifest
-        return previous if previous and is_current else Snapshot(root, manifest, previous)
+        return previous if previous and is_current else Snapshot(root, manifest, mapped)
 
     return _on_newest(root, open_from)
 
 
 def verify_index(root: Path, threads: int, progress: Progress) -> None:
     """Check every byte of the newest state."""
+    mapped: Parts = {}
+    checked: set[Path] = set()
 
     def verify(manifest: Manifest) -> None:
-        total, done = Snapshot(root, manifest).n_bytes(), 0
+        total = Snapshot(root, manifest, mapped).n_bytes()
         files = [
-            (part.file(root, name), record)
-            for part in manifest.parts()
+            (file, record)
+            for part in reversed(manifest.parts())
             for name, record in part.arrays.items()
+            if (file := part.file(root, name)).folder not in checked
         ]
+        done = total - sum(file.size for file, _ in files)
         checksums = run_tasks((file.checksum for file, _ in files), threads)
         for (file, record), found in zip(files, checksums, strict=True):
             require_checksum(file, found, record)
+            checked.add(file.folder)
             progress("verifying", done := done + file.size, total)
 
     _on_newest(root, verify)
 
 
 def _on_newest(root: Path, read: Callable[[Manifest], T]) -> T:
-    """Readers take no lock, so a write may remove files under them. Then they start again."""
+    """Readers take no lock, so a write may remove files under them. Then they start again.
+
+    `read` keeps what it has done, or a busy writer could outrun it for ever.
+    """
     with storage_errors("read", root):
         manifest = read_manifest(root)
         while True:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hashindex.errors import HashIndexError, IndexExistsError, LockTimeoutError
+from hashindex.errors import HashIndexError, IndexExistsError, LockTimeoutError, StorageError
 from hashindex.store.files import METADATA, ArrayFile, require_entry, sync, write_synced
 from hashindex.store.journal import Journal
 from hashindex.store.manifest import WRITER_FOLDER, Manifest, is_index_folder, read_manifest
@@ -19,15 +19,20 @@ class Writer:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.journal = Journal(root / WRITER_FOLDER / "journal")
+        self.journal = Journal(root)
+        self._folder = root.stat()
+        self._is_synced = False  # whether the manifest on disk is known to be durable
 
     def commit(self, manifest: Manifest) -> None:
+        self._require_same_folder()
+        self._is_synced = False
         draft = self.root / WRITER_FOLDER / "manifest"
         draft.unlink(missing_ok=True)
         write_synced(draft, manifest.to_bytes())
         sync(self.root)  # the new parts' names
         draft.replace(self.root / METADATA)
         sync(self.root)
+        self._is_synced = True
         self.journal.discard()
 
     def remove_leftovers(self) -> None:
@@ -36,6 +41,7 @@ class Writer:
         This can wait for the next write, so it never fails one.
         """
         with suppress(OSError, HashIndexError):
+            self._require_same_folder()
             named = self.journal.part_names()
             if (self.root / METADATA).exists():
                 named |= {part.name for part in read_manifest(self.root).parts()}
@@ -44,10 +50,18 @@ class Writer:
                 for path in self.root.iterdir()
                 if PART_NAME.fullmatch(path.name) and path.name not in named
             ]
-            if leftovers:
+            if leftovers and not self._is_synced:
                 sync(self.root)  # or a power cut could bring back a manifest that names them
             for path in leftovers:
                 shutil.rmtree(path, ignore_errors=True)
+
+    def _require_same_folder(self) -> None:
+        """The lock stays with the old folder when a link or a rename puts another at the path."""
+        if not os.path.samestat(self._folder, self.root.stat()):
+            raise StorageError(
+                f"{self.root} became another folder during the write, so nothing was changed; "
+                "write again"
+            )
 
 
 @contextmanager
@@ -76,8 +90,8 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
                 writer.remove_leftovers()
                 yield writer
         except BaseException:
-            with suppress(OSError):
-                for folder in made:
+            for folder in made:
+                with suppress(OSError):
                     folder.rmdir()
             raise
 
@@ -103,23 +117,24 @@ def _lock(root: Path, timeout: float) -> Iterator[Writer]:
     require_entry(marker.folder)
     lock = filelock.FileLock(marker.folder / "lock")
     try:
-        lock.acquire(timeout, poll_interval=0.01)
-    except filelock.Timeout:
-        raise LockTimeoutError(
-            f"another writer has held {root} for over {timeout:g} s; try again when it is done, "
-            "or raise the lock timeout"
-        ) from None
-    writer = Writer(root)
-    try:
-        metadata = marker.folder / METADATA
-        if not metadata.is_file() or metadata.read_bytes() != marker.metadata():
-            metadata.unlink(missing_ok=True)
-            write_synced(metadata, marker.metadata())
-        yield writer
-    finally:
         try:
-            writer.remove_leftovers()
-            if list(root.iterdir()) == [marker.folder]:
-                shutil.rmtree(marker.folder, ignore_errors=True)
+            lock.acquire(timeout, poll_interval=0.01)
+        except filelock.Timeout:
+            raise LockTimeoutError(
+                f"another writer has held {root} for over {timeout:g} s; try again when it is "
+                "done, or raise the lock timeout"
+            ) from None
+        writer = Writer(root)
+        try:
+            metadata = marker.folder / METADATA
+            if not metadata.is_file() or metadata.read_bytes() != marker.metadata():
+                metadata.unlink(missing_ok=True)
+                write_synced(metadata, marker.metadata())
+            yield writer
         finally:
-            lock.release()
+            writer.remove_leftovers()
+            with suppress(OSError):
+                if list(root.iterdir()) == [marker.folder]:
+                    shutil.rmtree(marker.folder)
+    finally:
+        lock.release()
