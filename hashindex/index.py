@@ -288,7 +288,9 @@ class Index:
         given = open_column([ids] if isinstance(ids, str | int | np.integer) else ids, "ids")
         with self._writing() as (writer, view):
             column = as_id_kind(given, view.snapshot.manifest.id_kind, "ids")
-            return delete_rows(writer, view.snapshot, column, missing_ok)
+            return delete_rows(
+                writer, view.snapshot, column, missing_ok, self._resources(no_progress)
+            )
 
     def compact(self, *, progress: Progress = no_progress) -> None:
         """Merge the segments, and remove deleted rows from the disk."""

@@ -30,7 +30,9 @@ class ScanPrice:
         n_planes = -(-n_rows // BLOCK_ROWS) * (n_bits // 2 + 8)
         self._adding = n_planes * _PLANE_NS + 20 + n_bits
         # A batch shares the cost of fetching the planes.
-        self._fetching = n_planes * _by_size(n_rows * n_bits // 8, {1: 0.5, 9: 0.8, 16: 1.4, 32: 3.5})
+        self._fetching = n_planes * _by_size(
+            n_rows * n_bits // 8, {1: 0.5, 9: 0.8, 16: 1.4, 32: 3.5}
+        )
 
     def per_query(self, n_queries: int, hits: int = 0) -> float:
         return max(self._adding, self._fetching / n_queries) + hits * _HIT_NS

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, is_dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,11 @@ def read_manifest(root: Path) -> Manifest:
             f"{path} is missing, so the build has not finished or the index is damaged; "
             "run the build again"
         )
-    content = _read_metadata(root)
+    return _parse(path, _read_metadata(root))
+
+
+@lru_cache(maxsize=4)  # a write reads the same manifest several times
+def _parse(path: Path, content: bytes) -> Manifest:
     try:
         fields = json.loads(content)["attributes"]["hashindex"]
         if fields["format_version"] > FORMAT_VERSION:

@@ -52,13 +52,15 @@ def add_rows(
     ):
         n_rows += kept[-1].n_rows
         merged.insert(0, kept.pop())
-    segments = [_record(writer, each) for each in kept]
+    segments = [_record(writer, manifest, each, resources) for each in kept]
     segments.append(write_segment(writer, manifest, merged, resources))
     segments += [write_segment(writer, manifest, [run], resources) for run in others]
     writer.commit(replace(manifest, segments=tuple(segments)))
 
 
-def delete_rows(writer: Writer, snapshot: Snapshot, ids: Column, missing_ok: bool) -> int:
+def delete_rows(
+    writer: Writer, snapshot: Snapshot, ids: Column, missing_ok: bool, resources: Resources
+) -> int:
     positions = snapshot.positions_of(ids)
     if not missing_ok and (positions < 0).any():
         raise InputError(
@@ -68,7 +70,10 @@ def delete_rows(writer: Writer, snapshot: Snapshot, ids: Column, missing_ok: boo
     positions = np.sort(positions[positions >= 0])
     positions = positions[np.diff(positions, prepend=-1) != 0]
     if len(positions):
-        segments = tuple(_record(writer, kept) for kept in _without(snapshot, positions))
+        segments = tuple(
+            _record(writer, snapshot.manifest, kept, resources)
+            for kept in _without(snapshot, positions)
+        )
         writer.commit(replace(snapshot.manifest, segments=segments))
     return len(positions)
 
@@ -100,10 +105,14 @@ def _without(snapshot: Snapshot, positions: np.ndarray) -> list[KeptRows]:
     return [each for each in kept if each.n_rows]
 
 
-def _record(writer: Writer, kept: KeptRows) -> SegmentRecord:
-    """The segment as it is, with a new row mask if it has lost rows."""
+def _record(
+    writer: Writer, manifest: Manifest, kept: KeptRows, resources: Resources
+) -> SegmentRecord:
+    """The segment with a new row mask if it has lost rows, or rewritten once it has lost most."""
     if kept.live is None or kept.n_rows == kept.record.n_live:
         return kept.record
+    if 2 * kept.n_rows < kept.record.n_rows:
+        return write_segment(writer, manifest, [kept], resources)
     if kept.record.live:
         kept.record.live.verify(writer.root)  # damage must not get a fresh checksum
     mask = write_part(writer.root, "live", {"mask": kept.live})
