@@ -99,6 +99,24 @@ class Corpus:
         return codes & np.uint8(0b11101110)
 
 
+@dataclass(frozen=True)
+class HashLists(Corpus):
+    """The hashes of vPDQ lists, whose lines are `frame,quality,hash,time`."""
+
+    hashes: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, folder):
+        lines = [line for file in sorted(folder.glob("*.txt")) for line in file.read_text().split()]
+        return cls("PDQ", len(lines), 256, hashes=tuple(line.split(",")[2] for line in lines))
+
+    def queries(self, count, near=0):
+        return super().queries(count, near)
+
+    def _generate(self):
+        return list(self.hashes)
+
+
 def learned(name, n_bits):
     return Corpus(name, len(datasets.load(name).base), n_bits)
 

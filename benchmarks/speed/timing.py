@@ -1,17 +1,30 @@
 """Times calls, and words the results."""
 
 import math
+import statistics
 import time
 
 
-def fastest(call, seconds=0.25, least=2):
-    """The shortest of repeated runs, and the call's result. A run of over 2 s is not repeated."""
+def _repeat(call, args, options, seconds, least):
     times = []
     while sum(times) < seconds or (len(times) < least and sum(times) < 2):
         start = time.perf_counter()
-        result = call()
+        result = call(*args, **options)
         times.append(time.perf_counter() - start)
+    return times, result
+
+
+def fastest(call, *args, seconds=0.25, least=2, **options):
+    """The shortest of repeated runs, and the call's result. A run of over 2 s is not repeated."""
+    times, result = _repeat(call, args, options, seconds, least)
     return min(times), result
+
+
+def typical(call, *args):
+    """The mean of the runs after the first, without the slowest tenth, and the call's result."""
+    times, result = _repeat(call, args, {}, 0.04, 4)
+    times = sorted(times[1:] or times)
+    return statistics.mean(times[: len(times) - len(times) // 10]), result
 
 
 def digits(number):

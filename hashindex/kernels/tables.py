@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.kernels.instructions import NEAR_LANES
+from hashindex.kernels.instructions import NEAR_LANES, prefetch
 from hashindex.kernels.jit import kernel, subroutine
 
 SKETCH_BITS = 32
 SKETCH_PADDING = NEAR_LANES  # a vector load may run past a table's last entry
+_STAGE_ROWS = 128
 
 
 class Ring(NamedTuple):
@@ -83,12 +84,23 @@ def fill_buckets(
 ) -> None:
     """Deal codes to their buckets' next slots, keeping those that fall inside `entries`.
 
-    An entry is a row and a sketch, side by side so that dealing one touches one cache line.
+    An entry is one int64, a sketch above a row, so that dealing it touches one cache line.
     """
-    for row in range(len(codes)):
-        value = signature(ring, table, codes, row, True)
-        key = np.uint32(value)
-        slot = np.uint64(cursors[key] - first_entry)
-        cursors[key] += 1
-        if slot < np.uint64(len(entries)):
-            entries[slot, 0], entries[slot, 1] = first_row + row, value >> 32
+    # Three stages over a few rows at a time, each fetching what the next one touches.
+    values, slots = np.empty(_STAGE_ROWS, np.int64), np.empty(_STAGE_ROWS, np.uint64)
+    for first in range(0, len(codes), _STAGE_ROWS):
+        count = min(_STAGE_ROWS, len(codes) - first)
+        for at in range(count):
+            values[at] = signature(ring, table, codes, first + at, True)
+            prefetch(cursors, np.uint32(values[at]))
+        n_kept = np.uint64(0)
+        for at in range(count):
+            key = np.uint32(values[at])
+            slot = np.uint64(cursors[key] - first_entry)
+            cursors[key] += 1
+            slots[n_kept], values[n_kept] = slot, values[at] >> 32 << 32 | first_row + first + at
+            is_kept = slot < np.uint64(len(entries))
+            prefetch(entries, slot * np.uint64(is_kept))
+            n_kept += np.uint64(is_kept)
+        for at in range(n_kept):
+            entries[slots[at]] = values[at]

@@ -42,7 +42,7 @@ def probe_prices(n_rows: int, n_bits: int, n_tables: int, key_bits: int) -> Pric
     n_bytes = 4 * n_rows * n_tables
     bucket = _by_size(n_bytes, {2: 6, 16: 10, 64: 20, 512: 30})
     entry = _by_size(n_bytes, {2: 0.08, 16: 0.1, 128: 0.18})
-    candidate = _by_size(n_bytes, {2: 6, 16: 10, 128: 25}) + n_bits / 16
+    candidate = _by_size(n_bytes, {2: 10, 16: 17, 128: 25}) + n_bits / 16
     buckets = np.repeat([math.comb(key_bits, flips) for flips in range(key_bits + 2)], n_tables)
     steps = np.zeros(n_bits + 2)
     steps[1 : len(buckets) + 1] = buckets[: n_bits + 1] * (bucket + entry * n_rows / 2**key_bits)

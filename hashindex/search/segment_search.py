@@ -19,6 +19,7 @@ SHARE_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
 _GATHER_BYTES = 64 * 2**20
 _WAVE_NS = 6_000  # what calling the probe kernel costs beyond calling the scan's
+_MOST_PATIENCE = 3  # in scans
 _TRIAL_SHARE = 0.03  # of the time spent scanning, what may go into trying the tables again
 
 
@@ -104,7 +105,7 @@ class SegmentSearch:
         if len(self._savings) > 256:
             self._savings.clear()
         kind = request.k, request.radius
-        savings = self._savings.get(kind, 1.0)
+        savings = self._savings.get(kind, 1 + _TRIAL_SHARE * len(queries))
         n_queries, start = len(queries), 0
         if savings < 1:
             self._savings[kind] = savings + _TRIAL_SHARE * n_queries
@@ -112,13 +113,13 @@ class SegmentSearch:
         waves, unanswered = [], np.ones(n_queries, bool)
         while savings >= 1 and start < n_queries:
             stop = min(n_queries, start + int(savings))
+            # Once probing has proved itself, finishing a slow query beats a scan for it alone.
+            patience = budget * min(savings, _MOST_PATIENCE)
             found, given_up, cost = self._probe(
-                queries[start:stop], bounds[start:stop], request, room, budget
+                queries[start:stop], bounds[start:stop], request, room, patience
             )
             n_answered = stop - start - np.count_nonzero(given_up)
-            # A wave that answers nothing ends the trial; a first one is not charged for the call.
-            savings = (savings + n_answered if n_answered else 0) - cost / budget
-            savings -= _WAVE_NS / budget * (n_queries == 1 or not n_answered)
+            savings += n_answered - (cost + _WAVE_NS) / budget
             self._savings[kind] = savings = min(savings, 4.0 * max(n_queries, 16))
             if n_answered == n_queries:
                 return found

@@ -61,14 +61,14 @@ def write_table(
     np.cumsum(offsets, out=offsets)
     offsets_file.write(table, offsets)
     spare = max(max_bytes - 2 * offsets.nbytes - 4 * _BATCH_BYTES, max_bytes // 2)
-    room = np.empty((min(n_rows, rows_within(spare * 7 // 8, 8)), 2), np.uint32)
+    room = np.empty(min(n_rows, rows_within(spare * 7 // 8, 8)), np.int64)
     for start, stop in spans(n_rows, len(room)):
         cursors, entries = offsets.copy(), room[: stop - start]
         for first, batch in _code_batches(codes, 0, n_rows):
             fill_buckets(ring, table, batch, first, cursors, start, entries)
         for column, file in enumerate((rows_file, sketches_file)):
             for first, last in spans(len(entries), rows_within(min(_WRITE_BYTES, spare // 8), 4)):
-                file.write((table, start + first), entries[first:last, column])
+                file.write((table, start + first), entries.view(np.uint32)[column::2][first:last])
     for file in files:
         sync(file.chunk)
 
