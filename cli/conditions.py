@@ -67,6 +67,8 @@ def _both(first: Any, second: Any) -> Any:
         lows, highs = (
             [end for end in ends if end is not None] for ends in zip(first, second, strict=True)
         )
+        if lows and highs and max(lows) > min(highs):
+            return []
         return max(lows, default=None), min(highs, default=None)
     if isinstance(first, list) and isinstance(second, list):
         raise _bad("an attribute has one value; to accept any of several, write NAME=A,B")

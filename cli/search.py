@@ -69,7 +69,8 @@ def search(
         hi.open(path, threads=threads, max_memory=max_memory) as index,
         progress_bars(prints_rows=True) as progress,
     ):
-        settings = filters_for(index, where, allow) | {"strategy": strategy, "progress": progress}
+        settings = filters_for(index, where, allow)
+        settings.update(strategy=strategy, progress=progress)
         if radius is None:
             find = partial(index.iter_search, k=k or _DEFAULT_K, **settings)
         else:

@@ -135,6 +135,7 @@ def test_no_option_drops_the_radius(photos, options):
         ("--where kind=12,dog", [1, 8]),
         ("""--where 'kind="cat, big"'""", [2]),
         ("--where kind=bird", []),
+        ("--where 'year>2020' --where 'year<2021'", []),
         ("--allow -", [2]),
     ],
 )

@@ -208,7 +208,7 @@ def _decode_sixteen(_: Any, text: Any, start: Any, codes: Any, first: Any) -> An
         def each(value: int) -> Any:
             return splat(builder, I8(value), 16)
 
-        pointer = item_pointer(context, builder, text, *args[:2], 16)
+        pointer = item_pointer(context, builder, text, args[0], args[1], 16)
         chars = load_as(builder, pointer, ir.VectorType(I8, 16))
         digit = builder.sub(chars, each(ord("0")))
         letter = builder.sub(builder.or_(chars, each(32)), each(ord("a")))
@@ -220,7 +220,7 @@ def _decode_sixteen(_: Any, text: Any, start: Any, codes: Any, first: Any) -> An
             for i in (0, 1)
         )
         octets = builder.or_(builder.shl(high, splat(builder, I8(4), 8)), low)
-        store_as(builder, item_pointer(context, builder, codes, *args[2:], 8), octets)
+        store_as(builder, item_pointer(context, builder, codes, args[2], args[3], 8), octets)
         return builder.icmp_unsigned("==", builder.bitcast(valid, I16), I16(0xFFFF))
 
     return types.boolean(text, types.int64, codes, types.int64), emit
