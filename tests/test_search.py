@@ -80,6 +80,17 @@ def test_sketches_lose_no_code_at_the_edge_of_the_radius(tmp_path, n_bits, n_tab
     assert_exact(index, np.zeros_like(codes[:1]), codes, ks=(500,), radii=range(0, 32, 3))
 
 
+@pytest.mark.parametrize("n_bits", [5, 64, 700])
+def test_long_rankings(tmp_path, monkeypatch, n_bits):
+    monkeypatch.setattr(manifest, "MAX_SEGMENT_ROWS", 4_100)
+    codes = random_codes(np.random.default_rng(n_bits), 6_000, n_bits)
+    index = hi.build_from_codes(codes, tmp_path / "i", n_bits=n_bits)
+    assert_exact(index, codes[:4], codes, ks=(600, 6_000), radii=())
+    index.delete(range(3, 4_000, 7))
+    kept = [row for row in range(6_000) if row >= 4_000 or row % 7 != 3]
+    assert_exact(index, codes[:4], codes[kept], kept, ks=(600, 6_000), radii=())
+
+
 def test_auto_mixes_probes_and_scans_in_one_batch(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     codes = np.vstack([random_codes(rng, 200_000, 64), np.zeros((20_000, 8), np.uint8)])

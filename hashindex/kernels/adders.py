@@ -28,6 +28,7 @@ from hashindex.kernels.planes import MAX_COUNTER_BITS, MIN_COUNTER_BITS, PLANE_W
 # A stripe is the share of a block that one vector covers. Without AVX-512's 32 wide registers,
 # a whole block's counter would spill.
 STRIPE_WORDS = 8 if HAS_AVX512 else 4
+STRIPE_ROWS = 64 * STRIPE_WORDS
 STRIPES_PER_BLOCK = PLANE_WORDS // STRIPE_WORDS
 GROUP_SIZES = (32, 16, 8)  # planes added in one unrolled step
 MATCH_ROW = MAX_COUNTER_BITS  # the scratch row that takes the matching lanes

@@ -14,6 +14,7 @@ import numba
 import xxhash
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 logger = logging.getLogger("hashindex.compile")
 
@@ -81,6 +82,11 @@ class _ReadOnlyLocator(InTreeCacheLocator):
 class _Cache(FunctionCache):
     class _impl_class(CompileResultCacheImpl):
         _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyLocator)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports its whole compiler, which is half of a short run's time."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full or read-only disk costs the next start-up

@@ -25,6 +25,14 @@ def mask_has(mask: np.ndarray, row: int) -> bool:
     return mask[np.uint64(word)] >> np.uint64(row & 63) & np.uint64(1) != 0
 
 
+@kernel
+def set_rows(mask: np.ndarray, numbers: np.ndarray, first: int, n_rows: int) -> None:
+    for number in numbers:
+        row = np.uint64(number) - np.uint64(first)
+        if row < np.uint64(n_rows):
+            mask[row >> np.uint64(6)] |= np.uint64(1) << (row & np.uint64(63))
+
+
 def counter_bits(n_bits: int) -> int:
     """Planes that hold a count. A scan's totals reach 1.5 × `n_bits`, its threshold 1 more."""
     return max(MIN_COUNTER_BITS, (n_bits + n_bits // 2 + 1).bit_length())

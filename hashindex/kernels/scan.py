@@ -13,6 +13,7 @@ import numpy as np
 from hashindex.kernels.adders import (
     GROUP_SIZES,
     MATCH_ROW,
+    STRIPE_ROWS,
     STRIPE_WORDS,
     STRIPES_PER_BLOCK,
     next_match,
@@ -24,24 +25,32 @@ from hashindex.kernels.jit import kernel, subroutine
 from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS
 
 _TILE_BYTES = 28 * 1024  # every query passes over a tile while it is in the first-level cache
-_STRIPE_ROWS = 64 * STRIPE_WORDS
 _LIST_STEP = GROUP_SIZES[-1]
 
 
-@subroutine
-def _list_planes(queries: np.ndarray, query: int, n_bits: int, planes: np.ndarray) -> int:
-    """Overwrite the start of `planes` with the planes to add; returns the query's ones."""
-    ones = 0
-    for byte in range(queries.shape[1]):
-        ones += popcount(queries[query, byte])
-    flip = 0 if 2 * ones <= n_bits else 255
-    listed = 0
-    for byte in range(queries.shape[1]):
-        chosen = queries[query, byte] ^ flip
-        for bit in range(min(8, n_bits - 8 * byte)):
-            planes[listed] = (8 * byte + bit) * PLANE_WORDS
-            listed += chosen >> (7 - bit) & 1
-    return ones
+@kernel
+def plane_lists(queries: np.ndarray, n_bits: int, n_planes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each query the offsets of the planes to add, and the base and sign that turn a row's
+    total into its distance: `base + sign × total`."""
+    length = -(-max(1, n_bits // 2) // _LIST_STEP) * _LIST_STEP
+    lists, terms = (
+        np.empty((len(queries), length), np.uint32),
+        np.empty((len(queries), 2), np.int64),
+    )
+    listed = np.empty(length + 1, np.uint32)
+    for query in range(len(queries)):
+        ones = 0
+        for byte in range(queries.shape[1]):
+            ones += popcount(queries[query, byte])
+        base, sign, flip = (n_bits + ones, -1, 0) if 2 * ones <= n_bits else (ones - n_bits, 1, 255)
+        terms[query, 0], terms[query, 1] = base, sign
+        count = np.uint64(0)
+        for bit in range(n_bits):
+            listed[count] = bit * PLANE_WORDS
+            count += np.uint64((queries[query, bit >> 3] ^ flip) >> (7 - (bit & 7)) & 1)
+        for slot in range(length):
+            lists[query, slot] = listed[slot] if slot < count else (n_planes - 1) * PLANE_WORDS
+    return lists, terms
 
 
 @subroutine
@@ -71,7 +80,7 @@ def _record_stripe(
             lane = lowest_bit(lanes)
             lanes &= lanes - np.uint64(1)
             distance = base + sign * totals[np.uint64(lane)]
-            row = stripe * _STRIPE_ROWS + word * 64 + lane
+            row = stripe * STRIPE_ROWS + word * 64 + lane
             if row >= stop_row:
                 return n_logged
             # The floor also rejects the negative distances that a damaged plane can give.
@@ -103,22 +112,10 @@ def scan(
     hits = new_collector(k, log, bounds)
     block_planes = planes.shape[1]
     width = block_planes - n_bits - 1
-    active = np.empty((len(queries), 2), np.int64)  # the queries with a bound, and their ones
-    list_length = -(-max(1, n_bits // 2) // _LIST_STEP) * _LIST_STEP
-    lists = np.empty((len(queries), list_length), np.uint32)
-    listed = np.empty(list_length + 1, np.uint32)
+    lists, terms = plane_lists(queries, n_bits, block_planes)
     n_active = 0
-    for query in range(len(queries)):
-        if bounds[query] >= 0:
-            ones = _list_planes(queries, query, n_bits, listed)
-            for slot in range(list_length):
-                is_real = slot < min(ones, n_bits - ones)
-                lists[n_active, slot] = (
-                    listed[slot] if is_real else (block_planes - 1) * PLANE_WORDS
-                )
-            active[n_active, 0], active[n_active, 1] = query, ones
-            n_active += 1
-
+    for bound in bounds:
+        n_active += int(bound >= 0)
     scratch = np.empty((MATCH_ROW + 1, STRIPE_WORDS), np.uint64)
     totals = np.empty(64, np.int16)
     first_block, stop_block = start_row // BLOCK_ROWS, -(-stop_row // BLOCK_ROWS)
@@ -131,22 +128,23 @@ def scan(
     for block in range(first_block, stop_block, tile):
         stop = min(block + tile, stop_block) * STRIPES_PER_BLOCK
         line = (block + tile) * block_planes
-        for slot in range(n_active):
+        for query in range(len(queries)):
+            if bounds[query] < 0:
+                continue
             for _ in range(lines_each):
                 prefetch(planes, line * PLANE_WORDS)
                 line += 1
-            query, ones = active[slot, 0], active[slot, 1]
-            base, sign = (n_bits + ones, -1) if 2 * ones <= n_bits else (ones - n_bits, 1)
+            base, sign = terms[query, 0], terms[query, 1]
             invert = 0 if sign < 0 else -1
             stripe = block * STRIPES_PER_BLOCK
             while stripe < stop and bounds[np.uint64(query)] >= 0:
                 bound = bounds[np.uint64(query)]
                 least = base - bound if sign < 0 else min(bound - base + 1, (1 << width) - 1)
                 stripe = next_match(
-                    planes, n_bits, stripe, stop, lists, slot, least, invert, allowed, scratch
+                    planes, n_bits, stripe, stop, lists, query, least, invert, allowed, scratch
                 )
                 if stripe < stop:
-                    if n_logged + _STRIPE_ROWS > len(log):
+                    if n_logged + STRIPE_ROWS > len(log):
                         return None
                     n_logged = _record_stripe(
                         hits,

@@ -17,6 +17,7 @@ from hashindex.store.columns import Column
 from hashindex.store.files import checksum
 from hashindex.store.ids import as_id_kind
 from hashindex.store.manifest import Manifest
+from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
 from hashindex.strings import Strings
 
@@ -56,9 +57,8 @@ class Filter:
     def row_masks(self, snapshot: Snapshot) -> Iterator[np.ndarray | None]:
         """For each segment the live rows that pass, or None for all of its rows."""
         ids = self.allowed_ids
-        positions = np.empty(0, np.int64) if ids is None else snapshot.positions_of(ids)
-        for segment, _, rows in snapshot.by_segment(positions):
-            mask = segment.live if ids is None else masks.mask_of(rows, segment.n_rows)
+        for segment in snapshot.segments:
+            mask = segment.live if ids is None else _mask_of_ids(segment, ids)
             for condition in self.conditions:
                 column, passing = (
                     segment.attributes[condition.attribute],
@@ -76,6 +76,13 @@ class Filter:
 
 
 NO_FILTER = Filter((), None, ())
+
+
+def _mask_of_ids(segment: Segment, ids: Column) -> np.ndarray:
+    if segment.record.first_id is None or isinstance(ids, Strings):
+        return masks.mask_of(segment.find(ids), segment.n_rows)
+    mask = masks.mask_of(ids, segment.n_rows, segment.record.first_id)
+    return mask if segment.live is None else mask & segment.live
 
 
 def _condition(manifest: Manifest, name: Any, wanted: Any) -> Condition:

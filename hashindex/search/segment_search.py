@@ -9,6 +9,7 @@ from hashindex.execution import run_split
 from hashindex.kernels.hits import Found, merge_hits
 from hashindex.kernels.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
 from hashindex.kernels.probe import Prices, Tables, probe
+from hashindex.kernels.ranking import rank_rows
 from hashindex.kernels.scan import scan
 from hashindex.search.prices import ScanPrice, probe_prices
 from hashindex.search.scratch import hit_log
@@ -17,6 +18,7 @@ from hashindex.store.segment import Segment
 
 SHARE_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
+_RANKED_SHARE = 1 / 16  # for a larger k, sorting every row beats collecting the hits
 _GATHER_BYTES = 64 * 2**20
 _WAVE_NS = 6_000  # what calling the probe kernel costs beyond calling the scan's
 _MOST_PATIENCE = 3  # in scans
@@ -50,7 +52,9 @@ class SegmentSearch:
             self._gathered = np.concatenate(list(segment.row_batches(mask)))
             self._planes = slice_into_planes(segment.codes[self._gathered], segment.n_bits)
             self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
+        self._first_row = start if self._gathered is None else 0
         self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
+        self._least_ranked = max(self._scan_rows * _RANKED_SHARE, BLOCK_ROWS)
         self._savings: dict[tuple[int, int], float] = {}
 
     @cached_property
@@ -166,7 +170,10 @@ class SegmentSearch:
         floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
         skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
         n_blocks, n_queries = len(self._planes) - skipped, len(queries)
-        if threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
+        is_long = self._least_ranked < min(request.k, request.n_hits) <= room
+        if is_long and not after and bounds.min() >= 0:
+            found = self._rank(queries, min(request.k, self.n_allowed))
+        elif threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
             found = self._scan_blocks(queries, bounds, request.k, floor, room, skipped, n_blocks)
         else:
 
@@ -180,6 +187,14 @@ class SegmentSearch:
         if self._gathered is None:
             return found
         return found[0], found[1], self._gathered[found[2]] + self.start
+
+    def _rank(self, queries: np.ndarray, k: int) -> Found:
+        # NumPy asks for huge pages, which for results of this size halves the time.
+        distances, rows = (np.empty((len(queries), k), kind) for kind in (np.int32, np.int64))
+        totals = np.empty(len(self._planes) * BLOCK_ROWS, np.int16)
+        scanned = self._planes, self.segment.n_bits, self._scan_mask, self._scan_rows
+        rank_rows(*scanned, self._first_row, queries, totals, distances, rows)
+        return np.arange(len(queries) + 1) * k, distances.ravel(), rows.ravel()
 
     def _scan_blocks(
         self,
@@ -197,7 +212,7 @@ class SegmentSearch:
             self._scan_mask,
             first * BLOCK_ROWS,
             min((first + count) * BLOCK_ROWS, self._scan_rows),
-            self.start if self._gathered is None else 0,
+            self._first_row,
             queries,
             bounds,
             k,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS
+from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS, set_rows
 
 
 def mask_words(n_rows: int) -> int:
@@ -21,9 +21,11 @@ def full_mask(n_rows: int) -> np.ndarray:
     return mask
 
 
-def mask_of(rows: np.ndarray, n_rows: int) -> np.ndarray:
-    mask = empty_mask(n_rows)
-    np.bitwise_or.at(mask, rows >> 6, _bits(rows))
+def mask_of(numbers: np.ndarray, n_rows: int, first: int = 0) -> np.ndarray:
+    """The mask of rows that are numbered from `first`. Other numbers are ignored."""
+    mask, numbers = empty_mask(n_rows), numbers.view()
+    numbers.flags.writeable = False  # one compiled signature
+    set_rows(mask, numbers, first, n_rows)
     return mask
 
 
@@ -34,7 +36,7 @@ def put_flags(mask: np.ndarray, start: int, flags: np.ndarray) -> None:
 
 
 def has_rows(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return mask[rows >> 6] & _bits(rows) != 0
+    return mask[rows >> 6] >> (rows & 63).astype(np.uint64) & np.uint64(1) != 0
 
 
 def count_rows(mask: np.ndarray) -> int:
@@ -47,7 +49,3 @@ def rows_of(mask: np.ndarray | None, start: int, stop: int) -> np.ndarray:
         return np.arange(start, stop)
     flags = np.unpackbits(mask.view(np.uint8)[start // 8 :], count=stop - start, bitorder="little")
     return start + np.flatnonzero(flags.view(bool))
-
-
-def _bits(rows: np.ndarray) -> np.ndarray:
-    return np.uint64(1) << (rows & 63).astype(np.uint64)
