@@ -1,5 +1,7 @@
 """Runs tasks inline, on the package's one thread pool, or on the caller's executor."""
 
+import contextlib
+import functools
 import os
 import threading
 from collections import deque
@@ -7,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hashindex.validation import whole_number
 
@@ -25,6 +27,14 @@ def _pool() -> ThreadPoolExecutor:
 if hasattr(os, "register_at_fork"):
     # A forked child inherits the pool without its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class cached_property(functools.cached_property[T]):
+    """Without Python 3.11's lock, which a child forked at the wrong moment waits on for ever."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        super().__init__(compute)
+        self.lock = contextlib.nullcontext()
 
 
 def thread_count(threads: int | None) -> int:

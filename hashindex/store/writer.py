@@ -21,16 +21,16 @@ class Writer:
         self.root = root
         self.journal = Journal(root)
         self._folder = root.stat()
+        self._draft = root / WRITER_FOLDER / "manifest"
         self._is_synced = False  # whether the manifest on disk is known to be durable
 
     def commit(self, manifest: Manifest) -> None:
         self._require_same_folder()
         self._is_synced = False
-        draft = self.root / WRITER_FOLDER / "manifest"
-        draft.unlink(missing_ok=True)
-        write_synced(draft, manifest.to_bytes())
+        self._draft.unlink(missing_ok=True)
+        write_synced(self._draft, manifest.to_bytes())
         sync(self.root)  # the new parts' names
-        draft.replace(self.root / METADATA)
+        self._draft.replace(self.root / METADATA)
         sync(self.root)
         self._is_synced = True
         self.journal.discard()
@@ -42,6 +42,7 @@ class Writer:
         """
         with suppress(OSError, HashIndexError):
             self._require_same_folder()
+            self._draft.unlink(missing_ok=True)
             named = self.journal.part_names()
             if (self.root / METADATA).exists():
                 named |= {part.name for part in read_manifest(self.root).parts()}
@@ -83,8 +84,9 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
         made = [folder for folder in (root, *root.parents) if not folder.exists()]
         try:
             root.mkdir(parents=True, exist_ok=True)
-            for folder in made:
-                sync(folder.parent)
+            for folder in made or [root]:  # a killed build may have made the root
+                with suppress(PermissionError):  # a parent need not be readable
+                    sync(folder.parent)
             with _lock(root, lock_timeout) as writer:
                 _require_free(root, overwrite)  # another build may have finished meanwhile
                 writer.remove_leftovers()
