@@ -47,9 +47,9 @@ class Searcher:
         )
         self.segments = [search for search in searches if search.n_allowed]
         self.n_rows = sum(search.n_allowed for search in self.segments)
-        room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
-        self._room = min(room, USUAL_ROOM)
-        self._most_room = min(room, max(USUAL_ROOM, 2 * self.n_rows))  # for one query
+        # The hits that each thread may hold.
+        self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
+        self._room = min(self._most_room, USUAL_ROOM)
         self._last_nearest = self.within(0, "")
 
     def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
@@ -77,15 +77,18 @@ class Searcher:
 
     def _pages_of_many(self, codes: np.ndarray, request: Request) -> Iterator[Page]:
         most = self._largest_batch(request)
+        # Long rankings come in as few pages as can be, because joining pages copies them.
+        is_long = any(search.ranks(request) for search in self.segments)
+        room = self._most_room if is_long else self._room
 
         def fitting(n_hits: int) -> int:
-            return self.threads * max(1, min(most, self._room // (2 * max(n_hits, request.n_hits))))
+            return self.threads * max(1, min(most, int(room / 1.5 / max(n_hits, request.n_hits))))
 
         start, size = 0, fitting(32)
         while start < len(codes):
             batch = codes[start : start + size]
             n_hits = 1
-            for n_queries, found in self._find_on_threads(batch, request):
+            for n_queries, found in self._find_on_threads(batch, request, room, is_long):
                 if found is not None:
                     yield Page(start, 0, *found)
                     n_hits, start = max(n_hits, len(found[1]) // n_queries), start + n_queries
@@ -107,21 +110,21 @@ class Searcher:
         return min(MAX_BATCH, by_time, by_state)
 
     def _find_on_threads(
-        self, codes: np.ndarray, request: Request
+        self, codes: np.ndarray, request: Request, room: int, is_long: bool
     ) -> list[tuple[int, Found | None]]:
         """The number of queries in each thread's share, and their hits if those had room."""
 
         def find_share(start: int, stop: int) -> tuple[int, Found | None]:
-            # Threads share the queries, or else the rows.
+            # Threads share the queries here, or else each segment's work.
             threads = self.threads if stop - start == len(codes) else 1
             try:
-                return stop - start, self._find(codes[start:stop], request, self._room, threads)
+                return stop - start, self._find(codes[start:stop], request, room, threads)
             except LogFull:
                 return stop - start, None
 
         least = 1 + int(SHARE_NS / self._price(request, len(codes)))
-        is_enough = len(codes) >= self.threads
-        return run_split(find_share, len(codes), self.threads if is_enough else 1, least)
+        is_shared = len(codes) >= self.threads and not is_long
+        return run_split(find_share, len(codes), self.threads if is_shared else 1, least)
 
     def _find(
         self,

@@ -76,13 +76,17 @@ class SegmentSearch:
             return scanning
         return min(scanning, 50 + self._prices.until_step[request.radius + 1])
 
+    def ranks(self, request: Request) -> bool:
+        """Whether a scan sorts all rows, and so ignores the bounds."""
+        return request.n_hits >= self._least_ranked < request.k
+
     def find(
         self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
     ) -> Found:
         """The hits as positions. `bounds` is tightened for the segments that follow."""
         if self.segment.n_tables and request.strategy == "probe":
             return self._probe(queries, bounds, request, room, np.inf)[0]
-        if self.segment.n_tables and request.strategy == "auto":
+        if self.segment.n_tables and request.strategy == "auto" and not self.ranks(request):
             n_queries = len(queries)
             total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
             if total > _WAVE_NS:
@@ -170,9 +174,8 @@ class SegmentSearch:
         floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
         skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
         n_blocks, n_queries = len(self._planes) - skipped, len(queries)
-        is_long = self._least_ranked < min(request.k, request.n_hits) <= room
-        if is_long and not after and bounds.min() >= 0:
-            found = self._rank(queries, min(request.k, self.n_allowed))
+        if self.ranks(request) and request.n_hits <= room and not after:
+            found = self._rank(queries, min(request.k, self.n_allowed), threads)
         elif threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
             found = self._scan_blocks(queries, bounds, request.k, floor, room, skipped, n_blocks)
         else:
@@ -188,12 +191,18 @@ class SegmentSearch:
             return found
         return found[0], found[1], self._gathered[found[2]] + self.start
 
-    def _rank(self, queries: np.ndarray, k: int) -> Found:
+    def _rank(self, queries: np.ndarray, k: int, threads: int) -> Found:
         # NumPy asks for huge pages, which for results of this size halves the time.
         distances, rows = (np.empty((len(queries), k), kind) for kind in (np.int32, np.int64))
-        totals = np.empty(len(self._planes) * BLOCK_ROWS, np.int16)
         scanned = self._planes, self.segment.n_bits, self._scan_mask, self._scan_rows
-        rank_rows(*scanned, self._first_row, queries, totals, distances, rows)
+
+        def rank_share(start: int, stop: int) -> None:
+            totals, share = np.empty(len(self._planes) * BLOCK_ROWS, np.int16), slice(start, stop)
+            rank_rows(
+                *scanned, self._first_row, queries[share], totals, distances[share], rows[share]
+            )
+
+        run_split(rank_share, len(queries), threads, 1 + SHARE_NS // self._scan_rows)
         return np.arange(len(queries) + 1) * k, distances.ravel(), rows.ravel()
 
     def _scan_blocks(
