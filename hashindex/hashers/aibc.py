@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from hashindex.hashers.ash import PAPER_ANCHORS, PAPER_WIDTH
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.encoders import Model, through_mean
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
+
+_ANCHORS = 4_096
 
 
 class AIBC(Hasher):
@@ -15,15 +16,14 @@ class AIBC(Hasher):
 
     streams = True
 
-    def _working_width(self, n_bits: int) -> int:
-        return max(PAPER_WIDTH, n_bits)
-
     def _learn(self, training: "Training") -> Model:
-        from hashindex.hashers.passes import alternate, principal_start
+        from hashindex.hashers.passes import alternate
         from hashindex.learning.anchors import ProductAnchors
+        from hashindex.learning.rotation import itq_start
 
-        subspace, start = training.subspace(), principal_start(training)
+        subspace = training.subspace()
+        start = itq_start(subspace, training.n_bits, training.job)
         learned = alternate(
-            training, subspace, start, ProductAnchors, PAPER_ANCHORS, orthogonal=False
+            training, subspace, start, ProductAnchors, _ANCHORS, orthogonal=False
         )
         return through_mean(subspace.axes @ learned.weights)

@@ -7,15 +7,15 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.encoders import Model, TwoSidedPlanes, through_mean
-from hashindex.hashers.refined import RefinedHasher
+from hashindex.hashers.refined import HIDDEN_UNITS, RefinedHasher
 from hashindex.validation import whole_number
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
     from hashindex.learning.pca import Subspace
 
-PAPER_ANCHORS = 10_000
-PAPER_WIDTH = 1_024
+_PAPER_ANCHORS = 10_000
+_PAPER_WIDTH = 1_024
 # Enough for a start that the refinement then moves far from.
 _START_ANCHORS, _START_ROWS = 2_048, 8_192
 
@@ -28,6 +28,8 @@ class ASH(RefinedHasher):
     objective.
 
     Args:
+        objective: Also "clusters", which retrieves items of the same kind in place of the very
+            nearest ones. It has 256 hidden units at any code length, and never sees labels.
         n_anchors: How many rows serve as anchors; at most all of the sample. By default 10,000,
             or 2,048 for the objective "neighbors".
         orthogonal: False drops the constraint on the hash functions: the paper's ASH-NO.
@@ -39,6 +41,7 @@ class ASH(RefinedHasher):
     orthogonal: bool = True
     two_sided: bool = False
 
+    objectives: ClassVar = (*RefinedHasher.objectives, "clusters")
     encoders: ClassVar = (*RefinedHasher.encoders, TwoSidedPlanes)
     streams: ClassVar = True
 
@@ -52,10 +55,16 @@ class ASH(RefinedHasher):
             setattr(self, name, bool(value))
         if self.two_sided and self.objective != "paper":
             raise InputError('two_sided needs objective="paper"; the others learn one function')
+        alternation_set = self.n_anchors or not self.orthogonal or self.train_size == "all"
+        if self.objective == "clusters" and alternation_set:
+            raise InputError(
+                'objective "clusters" learns from a graph of the sample, so n_anchors, orthogonal '
+                'and train_size="all" do not apply; leave them out'
+            )
 
     def _working_width(self, n_bits: int) -> int:
         if self.objective == "paper":
-            return max(PAPER_WIDTH, n_bits)
+            return max(_PAPER_WIDTH, n_bits)
         return super()._working_width(n_bits)
 
     def _learn(self, training: "Training") -> Model:
@@ -64,8 +73,13 @@ class ASH(RefinedHasher):
 
         if self.objective == "neighbors":
             return self._learn_neighbors(training)
+        if self.objective == "clusters":
+            from hashindex.learning.diffusion import learn_clusters
+
+            n_units = HIDDEN_UNITS if self.hidden_units is None else self.hidden_units
+            return learn_clusters(training.subspace(), training.n_bits, n_units, training.job)
         subspace = training.subspace()
-        start, n_anchors = principal_start(training), self.n_anchors or PAPER_ANCHORS
+        start, n_anchors = principal_start(training), self.n_anchors or _PAPER_ANCHORS
         learned = alternate(training, subspace, start, Anchors, n_anchors, self.orthogonal)
         weights = subspace.axes @ learned.weights
         if self.two_sided:

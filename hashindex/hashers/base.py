@@ -65,7 +65,7 @@ class Hasher(ABC):
 
         checked = self.checked()
         source = open_vectors(X)
-        n_bits = checked._code_length(source.width)
+        n_bits = checked.code_length(source.width)
         with start_training(
             checked, source, n_bits, max_memory, threads, progress, executor
         ) as training:
@@ -143,6 +143,10 @@ class Hasher(ABC):
         copy._check_params()
         return copy
 
+    def code_length(self, n_features: int) -> int:
+        """The bits that `fit` would learn from vectors of this dimension."""
+        return self.n_bits or min(256, -(-n_features // 64) * 64)
+
     def __sklearn_is_fitted__(self) -> bool:
         return self.is_fitted
 
@@ -168,9 +172,6 @@ class Hasher(ABC):
                 )
         elif self.train_size is not None:
             self.train_size = whole_number(self.train_size, 'train_size, unless "all",', 1)
-
-    def _code_length(self, n_features: int) -> int:
-        return self.n_bits or min(256, -(-n_features // 64) * 64)
 
     def _default_train_size(self) -> int:
         return 32_768

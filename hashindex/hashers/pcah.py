@@ -13,13 +13,13 @@ if TYPE_CHECKING:
 class PCAH(Hasher):
     """The signs of the top principal components, so at most one bit for each dimension."""
 
-    def _code_length(self, n_features: int) -> int:
+    def code_length(self, n_features: int) -> int:
         if self.n_bits is not None and self.n_bits > n_features:
             raise InputError(
                 f"PCAH makes at most one bit for each of the {n_features:,} dimensions, not "
                 f"{self.n_bits:,}; shorten the codes or use another method"
             )
-        return min(super()._code_length(n_features), n_features)
+        return min(super().code_length(n_features), n_features)
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.learning.pca import principal_axes

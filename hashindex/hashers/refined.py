@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hashindex.hashers.training import Training
     from hashindex.learning.pca import Subspace
 
-_HIDDEN_UNITS = 256
+HIDDEN_UNITS = 256
 _PLAIN_BITS = 128  # from here on, hidden units gain too little to slow the encoding for
 
 
@@ -64,5 +64,5 @@ class RefinedHasher(Hasher):
         start = itq_start(subspace, n_bits, job)
         n_units = self.hidden_units
         if n_units is None:
-            n_units = _HIDDEN_UNITS if n_bits < _PLAIN_BITS else 0
+            n_units = HIDDEN_UNITS if n_bits < _PLAIN_BITS else 0
         return refine(subspace, self._published(training, subspace, start), start, n_units, job)

@@ -22,6 +22,20 @@ class Space(NamedTuple):
         return rows
 
 
+def widened(
+    vectors: np.ndarray, unit: bool, row_numbers: np.ndarray | None = None, noun: str = "row"
+) -> np.ndarray:
+    """As float64, and of length 1 if `unit`. A zero vector is named by its `row_numbers` entry."""
+    vectors = vectors.astype(np.float64)
+    if unit:
+        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+        if not norms.all():
+            row = int(norms.argmin())
+            raise zero_vector_error(row if row_numbers is None else row_numbers[row], noun)
+        vectors /= norms[:, None]
+    return vectors
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """Kernels take their input read-only, so that each compiles once."""
     view = array.view(np.ndarray)
@@ -29,8 +43,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def zero_vector_error(row: int) -> InputError:
+def zero_vector_error(row: int, noun: str = "row") -> InputError:
     return InputError(
-        f"row {row} is all zeros, which has no direction under the cosine metric; "
+        f"{noun} {row:,} is all zeros, which has no direction under the cosine metric; "
         "remove it or use the l2 metric"
     )

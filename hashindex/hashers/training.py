@@ -11,7 +11,7 @@ import numpy as np
 from hashindex.budget import format_size, rows_within, working_bytes
 from hashindex.errors import InputError, LimitError
 from hashindex.execution import thread_count
-from hashindex.hashers.space import Space, zero_vector_error
+from hashindex.hashers.space import Space, widened
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.pca import Subspace
 from hashindex.progress import Progress
@@ -101,23 +101,17 @@ def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
 def _standardise_in_place(rows: np.ndarray, row_numbers: np.ndarray, unit: bool, job: Job) -> Space:
     size = block_rows(4 * rows.shape[1])
 
-    def widened(block: slice) -> np.ndarray:
-        vectors = rows[block].astype(np.float64)
-        if unit:
-            norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            if not norms.all():
-                raise zero_vector_error(row_numbers[block][norms.argmin()])
-            vectors /= norms[:, None]
-        return vectors
+    def total(block: slice) -> np.ndarray:
+        return widened(rows[block], unit, row_numbers[block]).sum(axis=0)
 
     def scatter(block: slice) -> np.ndarray:
-        centred = widened(block) - mean
+        centred = widened(rows[block], unit) - mean
         return np.vdot(centred, centred)
 
     def standardise(block: slice) -> None:
         rows[block] = space.standardise(rows[block])
 
-    mean = job.total(lambda block: widened(block).sum(axis=0), len(rows), size) / len(rows)
+    mean = job.total(total, len(rows), size) / len(rows)
     spread = float(np.sqrt(job.total(scatter, len(rows), size) / len(rows)))
     space = Space(unit, mean, 1 / (spread or 1))
     job.each(standardise, len(rows), size)

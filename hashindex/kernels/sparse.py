@@ -1,8 +1,39 @@
 """Products with a matrix in compressed rows. Empty `values` stand for ones."""
 
-import numpy as np
+from typing import Any
 
-from hashindex.kernels.jit import kernel
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from hashindex.kernels.instructions import item_pointer, load_as, splat, store_as
+from hashindex.kernels.jit import kernel, subroutine
+
+_LANES = 16
+
+
+@intrinsic
+def _add_lanes(_: Any, target: Any, to: Any, source: Any, start: Any, factor: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kind = ir.VectorType(ir.FloatType(), _LANES)
+        sums = item_pointer(context, builder, signature.args[0], args[0], args[1], _LANES)
+        terms = item_pointer(context, builder, signature.args[2], args[2], args[3], _LANES)
+        scaled = builder.fmul(load_as(builder, terms, kind), splat(builder, args[4], _LANES))
+        store_as(builder, sums, builder.fadd(load_as(builder, sums, kind), scaled))
+
+    return numba.void(target, numba.int64, source, numba.int64, numba.float32), emit
+
+
+@subroutine
+def _add_row(target: np.ndarray, to: int, source: np.ndarray, row: int, factor: Any) -> None:
+    """target[to] += factor · source[row]. LLVM's own vector loop needs longer rows than these."""
+    width = target.shape[1]
+    whole = width - width % _LANES
+    for place in range(0, whole, _LANES):
+        _add_lanes(target, to * width + place, source, row * width + place, factor)
+    for place in range(whole, width):
+        target[to, place] += factor * source[row, place]
 
 
 @kernel
@@ -18,13 +49,9 @@ def add_sparse_product(
     for row in range(len(offsets) - 1):
         for entry in range(offsets[row], offsets[row + 1]):
             column = np.intp(columns[entry])
-            source, target = (
-                dense[row if transposed else column],
-                out[column if transposed else row],
-            )
             value = values[entry] if len(values) else np.float32(1)
-            for place in range(len(target)):
-                target[place] += value * source[place]
+            to, source = (column, row) if transposed else (row, column)
+            _add_row(out, to, dense, source, value)
 
 
 @kernel
@@ -43,20 +70,15 @@ def update_bits(
     no rows. A tie keeps the old bit.
     """
     for row in range(len(bits)):
-        code, field = bits[row], fields[row]
         if row + 1 < len(offsets):
             for entry in range(offsets[row], offsets[row + 1]):
-                other, value = bits[columns[entry]], values[entry]
-                for bit in range(len(code)):
-                    field[bit] -= value * other[bit]
+                _add_row(fields, row, bits, np.intp(columns[entry]), -values[entry])
         for _ in range(sweeps):
             settled = True
-            for bit in range(len(code)):
-                if field[bit] * code[bit] < 0:
-                    settled = False
-                    code[bit] = -code[bit]
-                    change, coupling = code[bit] + code[bit], gram[bit]
-                    for place in range(len(code)):
-                        field[place] -= change * coupling[place]
+            for bit in range(bits.shape[1]):
+                old = bits[row, bit]
+                if fields[row, bit] * old < 0:
+                    settled, bits[row, bit] = False, -old
+                    _add_row(fields, row, gram, bit, old + old)
             if settled:
                 break

@@ -11,7 +11,6 @@ from hashindex.learning.sparse import SparseRows
 
 _CODING_ANCHORS = 16
 LASSO_PENALTY = 0.05  # of a row's largest correlation
-_SIMILAR_SHARE = 500 / 60_000  # the paper's 500 neighbours among CIFAR-10's rows
 
 
 class Ties(NamedTuple):
@@ -22,10 +21,12 @@ class Ties(NamedTuple):
 class Anchors:
     """Random rows of the sample. Two rows are similar when they are nearer than `threshold`."""
 
+    SIMILAR_SHARE = 500 / 60_000  # the paper's 500 neighbours among CIFAR-10's rows
+
     def __init__(self, rows: np.ndarray, row_numbers: np.ndarray, count: int, job: Job) -> None:
         chosen = job.choose(len(rows), count)
         self.rows, self.row_numbers = rows[chosen], row_numbers[chosen]
-        self._n_similar = max(1, round(len(chosen) * _SIMILAR_SHARE))
+        self._n_similar = max(1, round(len(chosen) * self.SIMILAR_SHARE))
         self._prepare(rows, job)
 
     def _prepare(self, rows: np.ndarray, job: Job) -> None:
@@ -46,6 +47,8 @@ class Anchors:
 
 class ProductAnchors(Anchors):
     """AIBC's ties: a row is similar to the anchors of largest inner product, and C is zero."""
+
+    SIMILAR_SHARE = 0.05
 
     def _prepare(self, rows: np.ndarray, job: Job) -> None:
         self._references = References(self.rows, by_product=True)

@@ -55,6 +55,15 @@ class Network:
             units.T @ slope - np.outer(self.centre, total),
         ]
 
+    def recentre(self, units: np.ndarray, step: int) -> None:
+        """Follow the running mean of the hidden units."""
+        self.centre += (units.mean(axis=0) - self.centre) / min(step + 1, 4)
+
+    def mix_outputs(self, matrix: np.ndarray) -> None:
+        """Multiply the projections by `matrix`, once training is over."""
+        self.weights, self.offsets = self.weights @ matrix, self.offsets @ matrix
+        self.output = self.output @ matrix
+
     def arrays(self, axes: np.ndarray) -> dict[str, np.ndarray]:
         """The model for vectors whose rows were `vectors @ axes`."""
         planes = {

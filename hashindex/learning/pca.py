@@ -23,6 +23,17 @@ class Subspace(NamedTuple):
         axes, variances = principal_axes(rows, count, job)
         return cls(job.product(rows, axes), axes, variances)
 
+    def stretch(self) -> np.ndarray:
+        """Factors that whiten the axes halfway and keep the rows' mean squared length at 1."""
+        factors = (self.variances + 1e-3 * self.variances.mean() + 1e-12) ** -0.25
+        return factors / (np.sqrt(self.variances @ factors**2) or 1)
+
+    def evened(self) -> "Subspace":
+        """Stretched, which evens out a descent's progress along the axes. Overwrites the rows."""
+        stretch = self.stretch()
+        rows = np.multiply(self.rows, stretch, out=self.rows)
+        return Subspace(rows, self.axes * stretch, self.variances * stretch**2)
+
 
 def principal_axes(rows: np.ndarray, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
     """The top `count` axes of centred rows, as orthonormal columns, and their variances."""

@@ -36,9 +36,9 @@ def train_to_rank(
         places = job.rng.random((n_groups, neighbors.shape[1])).argsort()[:, : GROUP_ROWS - 1]
         batch = np.hstack([leaders, neighbors[leaders, places]]).ravel()
         sharpness = _FINAL_SHARPNESS ** (step / n_steps)
-        gradients, centre = ranking_gradients(network, rows, batch, sharpness, job)
+        gradients, units = ranking_gradients(network, rows, batch, sharpness, job)
         descent.step(gradients)
-        network.centre += (centre - network.centre) / min(step + 1, 4)
+        network.recentre(units, step)
 
 
 def logit_scale(n_bits: int) -> float:
@@ -48,7 +48,7 @@ def logit_scale(n_bits: int) -> float:
 def ranking_gradients(
     network: Network, rows: np.ndarray, batch: np.ndarray, sharpness: float, job: Job
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """The gradients of the loss on `rows[batch]`, and the mean of the batch's hidden units."""
+    """The gradients of the loss on `rows[batch]`, and the hidden units of some of those rows."""
     n_bits = len(network.offsets)
     codes = np.empty((len(batch), n_bits), np.float32)
     shard = max(len(batch) // _SHARDS, min(len(batch), 512))
@@ -71,7 +71,7 @@ def ranking_gradients(
     job.each(forward, len(batch), shard)
     slope = job.total(lambda block: _code_slope(codes, block), len(batch), shard)
     parts = zip(*job.map(backward, len(batch), shard), strict=True)
-    return [reduce(operator.iadd, part) for part in parts], saved[0][1].mean(axis=0)
+    return [reduce(operator.iadd, part) for part in parts], saved[0][1]
 
 
 def _code_slope(codes: np.ndarray, block: slice) -> np.ndarray:

@@ -18,7 +18,6 @@ _HELD_OUT_ROWS = 1024
 _NEIGHBORS = 16
 _ROWS_A_STEP = 128
 _LEAST_STEPS = 100
-_WHITENING = 0.25
 
 
 def refine(
@@ -29,7 +28,7 @@ def refine(
     Where held-out rows find their neighbours better by the hyperplanes `fallback`, as on data with
     no structure to learn, those are the model.
     """
-    rows, axes, variances = subspace
+    rows, axes, _ = subspace
     plain = {"weights": axes @ fallback, "offsets": np.zeros(fallback.shape[1])}
     if len(rows) < _LEAST_ROWS:
         return plain
@@ -38,10 +37,8 @@ def refine(
     _, truth = nearest(queries, known, 10, job)
     neighbors = neighbor_graph(known, min(_NEIGHBORS, len(known) // 24), job)
 
-    # Partial whitening evens out the descent's progress along the axes.
-    stretch = (variances + 1e-3 * variances.mean() + 1e-12) ** -_WHITENING
-    stretch /= np.sqrt(variances @ stretch**2) or 1
-    rows *= stretch
+    stretch = subspace.stretch()
+    axes = subspace.evened().axes
     network = Network(start / stretch[:, None], known[:4096], n_units, job)
     train_to_rank(network, known, neighbors, max(_LEAST_STEPS, len(rows) // _ROWS_A_STEP), job)
 
@@ -56,5 +53,5 @@ def refine(
 
     planes = fallback / stretch[:, None]
     if recall(lambda rows: network.forward(rows)[0]) > recall(lambda rows: rows @ planes):
-        return network.arrays(axes * stretch)
+        return network.arrays(axes)
     return plain

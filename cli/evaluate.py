@@ -1,0 +1,145 @@
+"""`hashindex evaluate`"""
+
+import dataclasses
+import json
+from typing import Any
+
+import click
+
+import hashindex as hi
+from hashindex.hashers.registry import METHODS
+
+from . import options
+from .inputs import Reading, read_column
+from .status import count, progress_bars, report
+
+
+class _List(click.ParamType):
+    """Values separated by commas."""
+
+    name = "list"
+
+    def __init__(self, item: click.ParamType) -> None:
+        self._item = item
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[Any]:
+        return [self._item(part, param, ctx) for part in value.replace(",", " ").split()]
+
+
+def _list_option(*names: str, item: click.ParamType, **settings: Any) -> options.Decorator:
+    """An option that may also be repeated."""
+    return click.option(
+        *names,
+        type=_List(item),
+        multiple=True,
+        callback=lambda context, param, lists: [value for part in lists for value in part],
+        **settings,
+    )
+
+
+@click.command(
+    short_help="Compare methods and code lengths on your vectors.",
+    epilog=options.examples(
+        "hashindex evaluate vectors.zarr --method ash,itq --bits 32,64,128",
+        "hashindex evaluate images.npy --labels classes.txt --method ash:clusters --plot pr.png",
+        "hashindex evaluate base.fvecs query.fvecs --neighbors groundtruth.ivecs --json",
+    ),
+)
+@click.argument("source")
+@click.argument("queries", required=False)
+@_list_option(
+    "--method",
+    "--methods",
+    "methods",
+    item=click.STRING,
+    metavar="NAME[:OBJECTIVE],...",
+    help=f"Any of {', '.join(METHODS)}. [default: ash,itq]",
+)
+@_list_option("--bits", item=click.IntRange(1), metavar="N,...", help="The code lengths to try.")
+@options.metric
+@click.option("--labels", metavar="FILE[:COLUMN]", help="The class of each row of SOURCE.")
+@click.option("--query-labels", metavar="FILE[:COLUMN]", help="The class of each query.")
+@click.option(
+    "--neighbors",
+    metavar="FILE[:ARRAY]",
+    help="Each query's nearest row numbers, nearest first. [default: found by exact search]",
+)
+@click.option(
+    "--n-neighbors",
+    type=click.IntRange(1),
+    metavar="N",
+    help="How many true neighbours a query has. [default: 10]",
+)
+@click.option(
+    "--n-queries",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Rows to hold out as queries, without QUERIES. [default: 1000]",
+)
+@_list_option(
+    "-k",
+    item=click.IntRange(1),
+    metavar="N,...",
+    help="Report recall and precision at these numbers of results. [default: 10,100]",
+)
+@click.option(
+    "--radius",
+    type=click.IntRange(0),
+    default=2,
+    metavar="R",
+    help="Report them within this Hamming distance too. [default: 2]",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="[default: 0]")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the curves, not a table.")
+@click.option("--plot", metavar="FILE", help="Draw the curves to a .png, .svg or .pdf file.")
+@click.option("--query-array", metavar="NAME", help="As --array, for QUERIES.")
+@options.array_reading
+@options.resources
+def evaluate(
+    source: str,
+    queries: str | None,
+    methods: list[str],
+    bits: list[int],
+    labels: str | None,
+    query_labels: str | None,
+    neighbors: str | None,
+    k: list[int],
+    seed: int,
+    as_json: bool,
+    plot: str | None,
+    query_array: str | None,
+    array: str | None,
+    id_column: str | None,
+    allow_missing_chunks: bool,
+    **settings: Any,
+) -> None:
+    """Train each method on the vectors in SOURCE, and score its Hamming ranking of them.
+
+    Without QUERIES, random rows of SOURCE are held out. R10@100 is the share of a query's 10 true
+    neighbours among its first 100 results. MAP, precision (P) and the figures within the radius
+    count rows of the query's class as hits where there are labels, and otherwise true neighbours.
+    """
+    from hashindex.evaluation.results import new_figure
+
+    if plot is not None:
+        new_figure(plot)  # fail before the work, not after it
+    reading = Reading(array, id_column, allow_missing_chunks)
+    if queries is not None:
+        settings["queries"] = dataclasses.replace(reading, array=query_array).open_vectors(queries)
+    elif query_array is not None:
+        raise click.UsageError("--query-array needs QUERIES")
+    for name, argument in (("labels", labels), ("query_labels", query_labels)):
+        if argument is not None:
+            settings[name] = reading.values(argument, name)
+    if neighbors is not None:
+        settings["neighbors"], settings["neighbors_array"] = file_and_column(neighbors)
+    settings |= {name: given for name, given in [("methods", methods), ("bits", bits), ("k", k)] if given}
+    with progress_bars() as settings["progress"]:
+        result = hi.evaluate(reading.open_vectors(source), random_state=seed, **settings)
+    report(
+        f"Ranked {count(result.n_rows, 'row')} for each of {result.n_queries:,} queries. "
+        f"MAP and precision are by {result.relevance}."
+    )
+    click.echo(json.dumps(result.to_dict()) if as_json else result)
+    if plot is not None:
+        result.plot(plot)

@@ -1,0 +1,150 @@
+"""`evaluate`: compares methods and code lengths on the user's own vectors."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hashindex.budget import DEFAULT_MAX_MEMORY, format_size, working_bytes
+from hashindex.errors import InputError, LimitError
+from hashindex.evaluation import truth
+from hashindex.evaluation.entrants import as_list, entrants
+from hashindex.evaluation.holdout import Remainder
+from hashindex.evaluation.results import Evaluation
+from hashindex.evaluation.trial import Trial
+from hashindex.execution import thread_count
+from hashindex.hashers.space import widened
+from hashindex.learning.job import Job
+from hashindex.progress import Progress, no_progress
+from hashindex.sources.base import Source
+from hashindex.sources.opening import open_vectors
+from hashindex.validation import whole_number
+
+_HELD_OUT = 1_000
+_LEAST_BYTES = 64 * 2**20  # small work is never refused
+
+
+def evaluate(
+    source: Any,
+    queries: Any = None,
+    *,
+    methods: Any = ("ash", "itq"),
+    bits: int | Iterable[int] | None = None,
+    metric: str | None = None,
+    labels: Any = None,
+    query_labels: Any = None,
+    neighbors: Any = None,
+    neighbors_array: str | None = None,
+    n_neighbors: int | None = None,
+    n_queries: int | None = None,
+    k: int | Iterable[int] = (10, 100),
+    radius: int = 2,
+    random_state: int | None = 0,
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> Evaluation:
+    """Train each method on `source`, rank its rows by Hamming distance, and score the rankings.
+
+    Args:
+        source, queries: Arrays or paths. Without queries, `n_queries` random rows (1,000, or a
+            tenth of a small source) are held out of training and of the ranking.
+        methods: Names such as "itq" or "ash:clusters", hashers, or a dict from labels to either.
+            A fitted hasher is used as it is.
+        bits: The code lengths for each method that has none of its own.
+        labels, query_labels: A class for each row and query. Precision and MAP then count rows of
+            the query's class as hits, and otherwise its true neighbours.
+        neighbors: Each query's nearest row numbers, nearest first, as a matrix or a path, with
+            `neighbors_array` naming it in a file of several. By default, found by exact search.
+        n_neighbors: How many true neighbours a query has; by default 10.
+        k: The numbers of results at which to report recall and precision.
+        radius: The Hamming radius, inclusive, within which to report them too.
+        random_state: Seeds the held-out rows and the methods given by name.
+    """
+    source = open_vectors(source)
+    if random_state is not None:
+        random_state = whole_number(random_state, "random_state", 0)
+    hashers, metric = entrants(methods, bits, metric, random_state, source.width)
+    depths = sorted({whole_number(depth, "k", 1) for depth in as_list(k)})
+    radius, unit = whole_number(radius, "radius", 0), metric == "cosine"
+    job = Job(np.random.default_rng(random_state), thread_count(threads), progress)
+    half_budget = working_bytes(max_memory) // 2
+
+    if queries is None:
+        _refuse("without queries", query_labels=query_labels, neighbors=neighbors)
+        held = job.choose(source.n_rows, _held_out_count(source, n_queries))
+        base: Source = Remainder(source, held, unit)
+        n_queries = len(held)
+    else:
+        _refuse("with queries", n_queries=n_queries)
+        queries = _open_queries(queries, source)
+        n_queries, base, held = queries.n_rows, source, None
+    if neighbors is None:
+        _refuse("without neighbors", neighbors_array=neighbors_array)
+    n_neighbors = min(10, base.n_rows) if n_neighbors is None else n_neighbors
+    n_neighbors = whole_number(n_neighbors, "n_neighbors", 1, base.n_rows)
+    most_bits = max(h.n_bits_ if h.is_fitted else h.code_length(source.width) for _, h in hashers)
+    needed = n_queries * (96 * most_bits + 32 * source.width + 96 * n_neighbors)
+    if needed > max(half_budget, _LEAST_BYTES) * 2:
+        raise LimitError(
+            f"scoring {n_queries:,} queries at {most_bits:,} bits takes {format_size(needed)}, "
+            "more than max_memory leaves; give fewer queries or raise max_memory"
+        )
+
+    classes = _classes(labels, query_labels, source.n_rows, n_queries, held)
+    vectors = queries.read(0, n_queries) if held is None else source.take(held, half_budget)
+    widened(vectors, unit, held, "query" if held is None else "row")  # refuses zero vectors
+    if neighbors is None:
+        pairs = truth.exact_neighbors(base, vectors, n_neighbors, unit, half_budget // 2, job)
+    else:
+        pairs = truth.listed_neighbors(neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors)
+    trial = Trial(base, vectors, classes, pairs, n_neighbors, half_budget // 2, max_memory, job)
+    scores = [trial.score(name, hasher, depths, radius) for name, hasher in hashers]
+    relevance = "neighbors" if classes is None else "labels"
+    return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
+
+
+def _refuse(case: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"{name}= (--{flag}) does not apply {case}; leave it out")
+
+
+def _held_out_count(source: Source, n_queries: int | None) -> int:
+    if source.n_rows < 2:
+        raise InputError(f"{source.name} has too few rows to hold any out; give queries")
+    if n_queries is None:
+        return min(_HELD_OUT, max(1, source.n_rows // 10))
+    return whole_number(n_queries, "n_queries", 1, source.n_rows - 1)
+
+
+def _open_queries(queries: Any, source: Source) -> Source:
+    opened = open_vectors(queries)
+    if opened.width != source.width:
+        raise InputError(
+            f"the queries have {opened.width:,} dimensions and the source has {source.width:,}; "
+            "give vectors of the same kind"
+        )
+    for rows in (opened, source):
+        if rows.n_rows == 0:
+            raise InputError(f"{rows.name} has no rows; give at least one vector")
+    return opened
+
+
+def _classes(
+    labels: Any, query_labels: Any, n_rows: int, n_queries: int, held: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray] | None:
+    if labels is None and query_labels is None:
+        return None
+    if labels is None or (held is None and query_labels is None):
+        raise InputError("rows and queries both need classes; give labels and query_labels")
+    of_rows = truth.read_labels(labels, "labels", n_rows)
+    if held is None:
+        of_queries = truth.read_labels(query_labels, "query_labels", n_queries)
+    else:
+        of_queries, of_rows = of_rows[held], np.delete(of_rows, held)
+    classes = truth.number_labels(of_queries, of_rows)
+    if not np.isin(*classes).any():
+        raise InputError("no row has the label of any query; check that the labels are classes")
+    return classes

@@ -1,0 +1,106 @@
+"""What an evaluation returns, and its table, JSON and plot."""
+
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hashindex.errors import InputError
+from hashindex.validation import import_extra
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True)
+class Score:
+    """One method at one code length. Every figure is a mean over queries and over tie orders."""
+
+    method: str
+    n_bits: int
+    neighbor_recall: dict[int, float]  # by k: the share of true neighbours in the first k results
+    map: float  # mean average precision of the full ranking
+    precision: dict[int, float]  # by k: the share of the first k results that are relevant
+    radius_precision: float  # an empty result scores 0
+    radius_recall: float
+    curve_depths: list[int]  # numbers of results, from 1 to every row
+    curve_precision: list[float]
+    curve_recall: list[float]
+    fit_seconds: float  # 0 for a hasher that came fitted
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The scores of several methods on the same rows and queries. `print` shows a table."""
+
+    scores: list[Score]
+    relevance: str  # "labels" or "neighbors": what precision and MAP count as a hit
+    metric: str
+    n_rows: int
+    n_queries: int
+    n_neighbors: int
+    radius: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, for JSON."""
+        return asdict(self)
+
+    def table(self) -> list[dict[str, Any]]:
+        """A flat record for each score, without its curves."""
+        return [
+            {
+                "method": score.method,
+                "bits": score.n_bits,
+                **{f"R{self.n_neighbors}@{k}": v for k, v in score.neighbor_recall.items()},
+                "MAP": score.map,
+                **{f"P@{k}": value for k, value in score.precision.items()},
+                f"P(r<={self.radius})": score.radius_precision,
+                f"R(r<={self.radius})": score.radius_recall,
+                "fit_s": score.fit_seconds,
+            }
+            for score in self.scores
+        ]
+
+    def __str__(self) -> str:
+        records = self.table()
+        lines = [list(records[0])] + [
+            [f"{value:.3f}" if isinstance(value, float) else str(value) for value in record.values()]
+            for record in records
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+        return "\n".join(
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+        )
+
+    def plot(self, path: str | PathLike[str]) -> None:
+        """Draw the precision and precision-recall curves, a column for each code length."""
+        figure = new_figure(path)
+        lengths = sorted({score.n_bits for score in self.scores})
+        methods = list(dict.fromkeys(score.method for score in self.scores))
+        figure.set_size_inches(1.5 + 3.8 * len(lengths), 6.4)
+        top, bottom = figure.subplots(2, len(lengths), squeeze=False, sharey=True)
+        lines = {}
+        for score in self.scores:
+            column, number = lengths.index(score.n_bits), methods.index(score.method)
+            style = {"color": f"C{number}", "linestyle": "-" if number < 10 else "--"}
+            (lines[score.method],) = top[column].semilogx(
+                score.curve_depths, score.curve_precision, **style
+            )
+            bottom[column].plot(score.curve_recall, score.curve_precision, **style)
+            top[column].set(title=f"{score.n_bits} bits", xlabel="rows retrieved")
+            bottom[column].set(xlabel="recall")
+        for axes in (top[0], bottom[0]):
+            axes.set(ylabel=f"precision, by {self.relevance}", ylim=(0, None))
+        legend = figure.legend(lines.values(), lines, loc="outside right upper")
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+        figure.savefig(path, dpi=110)
+
+
+def new_figure(path: str | PathLike[str]) -> Any:
+    """An empty figure, once it is clear that one can be saved at `path`."""
+    path = Path(path)
+    if path.suffix.lower() not in _PLOT_SUFFIXES:
+        raise InputError(f"a plot's name must end in {', '.join(_PLOT_SUFFIXES)}, unlike {path}")
+    if not path.parent.is_dir():
+        raise InputError(f"there is no folder {path.parent} for the plot; create it first")
+    return import_extra("matplotlib.figure", "plot", "plotting").Figure(layout="constrained")
