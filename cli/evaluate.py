@@ -10,7 +10,7 @@ import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
 from . import options
-from .inputs import Reading, read_column
+from .inputs import Reading, _file_and_column, _read
 from .status import count, progress_bars, report
 
 
@@ -56,7 +56,7 @@ def _list_option(*names: str, item: click.ParamType, **settings: Any) -> options
     help=f"Any of {', '.join(METHODS)}. [default: ash,itq]",
 )
 @_list_option("--bits", item=click.IntRange(1), metavar="N,...", help="The code lengths to try.")
-@options.metric
+@click.option("--metric", type=options.choice("l2", "cosine"), help="[default: l2]")
 @click.option("--labels", metavar="FILE[:COLUMN]", help="The class of each row of SOURCE.")
 @click.option("--query-labels", metavar="FILE[:COLUMN]", help="The class of each query.")
 @click.option(
@@ -130,10 +130,14 @@ def evaluate(
         raise click.UsageError("--query-array needs QUERIES")
     for name, argument in (("labels", labels), ("query_labels", query_labels)):
         if argument is not None:
-            settings[name] = reading.values(argument, name)
+            settings[name] = _read(
+                *_file_and_column(argument), "labels", False, allow_missing_chunks
+            )
     if neighbors is not None:
-        settings["neighbors"], settings["neighbors_array"] = file_and_column(neighbors)
-    settings |= {name: given for name, given in [("methods", methods), ("bits", bits), ("k", k)] if given}
+        settings["neighbors"], settings["neighbors_array"] = _file_and_column(neighbors)
+    settings |= {
+        name: given for name, given in [("methods", methods), ("bits", bits), ("k", k)] if given
+    }
     with progress_bars() as settings["progress"]:
         result = hi.evaluate(reading.open_vectors(source), random_state=seed, **settings)
     report(

@@ -15,6 +15,7 @@ from .delete import delete
 from .demo import demo
 from .duplicates import duplicates
 from .encode import encode
+from .evaluate import evaluate
 from .info import info
 from .options import examples
 from .search import search
@@ -58,5 +59,5 @@ def main() -> None:
     """Learn binary codes, index them on disk, and search them exactly by Hamming distance."""
 
 
-for verb in (build, search, duplicates, add, delete, compact, verify, info, encode, demo):
+for verb in (build, search, duplicates, add, delete, compact, verify, info, encode, evaluate, demo):
     main.add_command(verb)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from hashindex.encoding import encode as encode
     from hashindex.encoding import export_codes as export_codes
     from hashindex.errors import HashIndexError as HashIndexError
+    from hashindex.evaluation.comparison import evaluate as evaluate
+    from hashindex.evaluation.results import Evaluation as Evaluation
     from hashindex.hashers.agh import AGH as AGH
     from hashindex.hashers.aibc import AIBC as AIBC
     from hashindex.hashers.ash import ASH as ASH
@@ -31,6 +33,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "encoding": ["encode", "export_codes"],
     "errors": ["HashIndexError"],
+    "evaluation.comparison": ["evaluate"],
+    "evaluation.results": ["Evaluation"],
     "hashers.agh": ["AGH"],
     "hashers.aibc": ["AIBC"],
     "hashers.ash": ["ASH"],

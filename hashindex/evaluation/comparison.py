@@ -97,7 +97,9 @@ def evaluate(
     if neighbors is None:
         pairs = truth.exact_neighbors(base, vectors, n_neighbors, unit, half_budget // 2, job)
     else:
-        pairs = truth.listed_neighbors(neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors)
+        pairs = truth.listed_neighbors(
+            neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors
+        )
     trial = Trial(base, vectors, classes, pairs, n_neighbors, half_budget // 2, max_memory, job)
     scores = [trial.score(name, hasher, depths, radius) for name, hasher in hashers]
     relevance = "neighbors" if classes is None else "labels"

@@ -14,7 +14,9 @@ _SHARED = ("n_bits", "metric")  # parameters that a method's name leaves out
 
 def as_list(values: Any) -> list[Any]:
     """One value or several."""
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
 
 
 def entrants(

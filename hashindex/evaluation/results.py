@@ -63,7 +63,10 @@ class Evaluation:
     def __str__(self) -> str:
         records = self.table()
         lines = [list(records[0])] + [
-            [f"{value:.3f}" if isinstance(value, float) else str(value) for value in record.values()]
+            [
+                f"{value:.3f}" if isinstance(value, float) else str(value)
+                for value in record.values()
+            ]
             for record in records
         ]
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))

@@ -40,7 +40,9 @@ class Trial:
         seconds = 0.0
         if not hasher.is_fitted:
             started = time.perf_counter()
-            hasher.fit(self.source, max_memory=self.max_memory, threads=self.job.threads, progress=progress)
+            hasher.fit(
+                self.source, max_memory=self.max_memory, threads=self.job.threads, progress=progress
+            )
             seconds = time.perf_counter() - started
         rows, alike, near = self._count(hasher, progress)
         recalls = {

@@ -98,7 +98,9 @@ def exact_neighbors(
     return Pairs.sorted(*map(np.concatenate, found))
 
 
-def listed_neighbors(neighbors: Any, array: str | None, n_queries: int, n_rows: int, k: int) -> Pairs:
+def listed_neighbors(
+    neighbors: Any, array: str | None, n_queries: int, n_rows: int, k: int
+) -> Pairs:
     """The first k columns of a matrix of row numbers, given as an array or a path."""
     matrix = open_matrix(locate(neighbors) if is_path(neighbors) else neighbors, array)
     if matrix.dtype.kind not in "iu" or len(matrix.shape) != 2 or matrix.shape[0] != n_queries:
@@ -137,4 +139,6 @@ def number_labels(query_labels: np.ndarray, labels: np.ndarray) -> tuple[np.ndar
     if (query_labels.dtype.kind == "T") != (labels.dtype.kind == "T"):
         query_labels, labels = query_labels.astype("T"), labels.astype("T")
     numbers = np.unique(np.concatenate([query_labels, labels]), return_inverse=True)[1]
-    return numbers[: len(query_labels)].astype(np.int32), numbers[len(query_labels) :].astype(np.int32)
+    return numbers[: len(query_labels)].astype(np.int32), numbers[len(query_labels) :].astype(
+        np.int32
+    )

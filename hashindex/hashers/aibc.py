@@ -23,7 +23,5 @@ class AIBC(Hasher):
 
         subspace = training.subspace()
         start = itq_start(subspace, training.n_bits, training.job)
-        learned = alternate(
-            training, subspace, start, ProductAnchors, _ANCHORS, orthogonal=False
-        )
+        learned = alternate(training, subspace, start, ProductAnchors, _ANCHORS, orthogonal=False)
         return through_mean(subspace.axes @ learned.weights)

@@ -27,7 +27,9 @@ _STEPS = 600
 _RATE = 0.05
 
 
-def learn_clusters(subspace: Subspace, n_bits: int, n_units: int, job: Job) -> dict[str, np.ndarray]:
+def learn_clusters(
+    subspace: Subspace, n_bits: int, n_units: int, job: Job
+) -> dict[str, np.ndarray]:
     """A model under which rows of one cluster share most bits. Uses up the subspace's rows."""
     if len(subspace.rows) < _LEAST_ROWS:
         weights = subspace.axes @ itq_weights(subspace.rows, n_bits, job)
@@ -62,7 +64,9 @@ def diffusion_map(neighbors: np.ndarray, job: Job) -> np.ndarray:
     for _ in job.steps("diffusing", _POWER_STEPS):
         basis = walk(walk(walk(basis)))
         sizes, turn = np.linalg.eigh(job.correlation(basis, basis).astype(np.float64))
-        basis = job.product(basis, (turn / np.sqrt(np.maximum(sizes, 1e-6 * sizes[-1]))).astype("f4"))
+        basis = job.product(
+            basis, (turn / np.sqrt(np.maximum(sizes, 1e-6 * sizes[-1]))).astype("f4")
+        )
     values, turn = np.linalg.eigh(job.correlation(basis, walk(basis)))
     decay = np.maximum(values, 1e-3) / max(values[-1], 1e-3)
     walk_length = min(_LONGEST_WALK, np.log(_LAST_WEIGHT) / min(np.log(decay[0]), -1e-3))
