@@ -58,8 +58,7 @@ def encode(
     budget = working_bytes(max_memory) // 2
     chunk_bytes = vectors.chunk_rows * vectors.bytes_per_row
     threads = min(threads, rows_within(budget, 4 * chunk_bytes))
-    wanted = vectors.chunk_rows * rows_within(_READ_BYTES, chunk_bytes)
-    size = min(wanted, vectors.batch_rows(budget // threads))
+    size = vectors.streaming_rows(_READ_BYTES, budget // threads)
 
     def encode_rows(start: int, stop: int) -> Batch:
         ids = np.arange(start, stop) if vectors.ids is None else vectors.ids[start:stop]

@@ -6,6 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+_CODEC = "utf-8", "surrogateescape"  # keeps file names that are not valid UTF-8
+_FEW = 200  # strings that are quicker decoded one by one
+
 
 @dataclass(frozen=True, eq=False)
 class Strings:
@@ -16,11 +19,15 @@ class Strings:
 
     @classmethod
     def from_list(cls, values: Sequence[str]) -> "Strings":
-        # surrogateescape keeps file names that are not valid UTF-8.
-        encoded = [value.encode("utf-8", "surrogateescape") for value in values]
-        offsets = np.zeros(len(encoded) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-        return cls(offsets, np.frombuffer(b"".join(encoded), np.uint8))
+        joined = "\0".join(values).encode(*_CODEC)  # one call, where no value holds a NUL
+        breaks = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+        if len(breaks) == len(values) - 1:
+            text = joined.replace(b"\0", b"")
+            ends = np.append(breaks - np.arange(len(breaks)), len(text))
+        else:
+            encoded = [value.encode(*_CODEC) for value in values]
+            text, ends = b"".join(encoded), np.cumsum(list(map(len, encoded)), dtype=np.int64)
+        return cls(np.append(0, ends), np.frombuffer(text, np.uint8))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -31,6 +38,11 @@ class Strings:
         return Strings(self.offsets[start : stop + 1], self.text)
 
     def tolist(self) -> list[str]:
-        text = self.text[self.offsets[0] : self.offsets[-1]].tobytes()
-        bounds = pairwise((self.offsets - self.offsets[0]).tolist())
-        return [text[start:stop].decode("utf-8", "surrogateescape") for start, stop in bounds]
+        text, offsets = (
+            self.text[self.offsets[0] : self.offsets[-1]],
+            self.offsets - self.offsets[0],
+        )
+        if len(self) > _FEW and text.all():
+            return np.insert(text, offsets[1:-1], 0).tobytes().decode(*_CODEC).split("\0")
+        content = text.tobytes()
+        return [content[start:stop].decode(*_CODEC) for start, stop in pairwise(offsets.tolist())]

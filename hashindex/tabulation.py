@@ -7,7 +7,6 @@ import numpy as np
 
 from hashindex.execution import spans
 from hashindex.kernels import formatting
-from hashindex.sources.values import strings_of
 from hashindex.strings import Strings
 
 _STYLES = {"tsv": formatting.TSV, "csv": formatting.CSV, "jsonl": formatting.JSON}
@@ -47,8 +46,8 @@ def lines(
 
 def _as_text(column: np.ndarray | Strings, form: str) -> tuple[Strings, int]:
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-        return strings_of(column.astype(str).tolist()), formatting.VERBATIM
-    strings = column if isinstance(column, Strings) else strings_of(column.tolist())
+        return Strings.from_list(column.astype(str).tolist()), formatting.VERBATIM
+    strings = column if isinstance(column, Strings) else Strings.from_list(column.tolist())
     if form == "jsonl":
         try:
             str(strings.text[strings.offsets[0] : strings.offsets[-1]].data, "utf-8")

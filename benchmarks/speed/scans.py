@@ -97,7 +97,7 @@ def larger_results():
             for name, k, count in (
                 ("k = 100", 100, BATCH),
                 ("k = 1,000", 1_000, BATCH),
-                ("every row", M, 8),
+                ("every row", M, 4),
             )
         }
         queries = corpus.queries(BATCH)

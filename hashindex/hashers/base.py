@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 METRICS = ("l2", "cosine")
 
 _READ_BYTES = 32 * 2**20  # that one thread reads at a time
+_MOST_READ_BYTES = 2**31  # where a chunk is larger
 _SHARE_PRODUCTS = 2**24  # multiply-adds that are worth a thread
 
 
@@ -202,8 +203,7 @@ class Hasher(ABC):
         def encode_batch(start: int, stop: int) -> None:
             self.encoder_.encode(source.read(start, stop), codes[start:stop], start, queries)
 
-        size = max(source.batch_rows(_READ_BYTES), source.chunk_rows)
-        size = min(size, source.batch_rows(8 * _READ_BYTES))
+        size = source.streaming_rows(_READ_BYTES, _MOST_READ_BYTES)
         if size >= source.n_rows > 0:
             return self.encode(source.read(0, source.n_rows), queries=queries, threads=threads)
         tasks = (partial(encode_batch, *span) for span in spans(source.n_rows, size))

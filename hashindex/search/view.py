@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hashindex.budget import rows_within
 from hashindex.errors import InputError
 from hashindex.hashers.registry import import_model
 from hashindex.progress import Progress, no_progress
@@ -87,7 +86,7 @@ class View:
         progress: Progress = no_progress,
     ) -> Iterator[Page]:
         n_queries = queries.n_rows
-        size = 1 if n_queries == 1 else self._batch_rows(queries)
+        size = 1 if n_queries == 1 else queries.streaming_rows(_QUERY_BYTES, self.max_bytes // 2)
         for start in range(0, n_queries, size):
             codes = queries.read(start, min(start + size, n_queries))
             if self.hasher and queries.kind == "vectors":
@@ -97,7 +96,3 @@ class View:
             for page in searcher.pages(codes, request):
                 yield page._replace(first_query=start + page.first_query) if start else page
                 progress("searching", start + page.first_query + len(page.lims) - 1, n_queries)
-
-    def _batch_rows(self, queries: Source) -> int:
-        wanted = max(queries.chunk_rows, rows_within(_QUERY_BYTES, queries.bytes_per_row))
-        return min(wanted - wanted % queries.chunk_rows, queries.batch_rows(self.max_bytes // 2))

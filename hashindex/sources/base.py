@@ -53,6 +53,11 @@ class Source(ABC):
         rows = rows_within(max_bytes, self.bytes_per_row)
         return rows - rows % self.chunk_rows or rows
 
+    def streaming_rows(self, usual_bytes: int, max_bytes: int) -> int:
+        """Rows to read at a time where small batches do: `usual_bytes`, or else one chunk."""
+        rows = max(self.chunk_rows, rows_within(usual_bytes, self.bytes_per_row))
+        return min(rows - rows % self.chunk_rows, self.batch_rows(max_bytes))
+
     def batches(self, max_bytes: int) -> Iterator[tuple[int, np.ndarray]]:
         """Every row, as pairs of a first row number and an array."""
         for start, stop in spans(self.n_rows, self.batch_rows(max_bytes)):

@@ -119,21 +119,11 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def strings_of(values: list[str]) -> Strings:
-    """As `Strings.from_list`, but with one call to encode where no value holds a NUL."""
-    joined = "\0".join(values).encode("utf-8", "surrogateescape")
-    breaks = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-    if len(breaks) != len(values) - 1:
-        return Strings.from_list(values)
-    text = np.frombuffer(joined.replace(b"\0", b""), np.uint8)
-    return Strings(np.concatenate([[0], breaks - np.arange(len(breaks)), [len(text)]]), text)
-
-
 def _from_text(values: list[str], name: str) -> Strings:
     if not _survives("\0".join(values)):
         row = next(row for row, value in enumerate(values) if not _survives(value))
         raise InputError(f"row {row:,} of {name} has a lone surrogate, which UTF-8 cannot hold")
-    return checked_strings(strings_of(values), name)
+    return checked_strings(Strings.from_list(values), name)
 
 
 def _survives(value: str) -> bool:

@@ -29,8 +29,7 @@ def encode_rows(
     max_bytes: int,
 ) -> None:
     """Write the codes of the source's rows `start` to `stop`, from `first_row` of the file."""
-    wanted = max(source.chunk_rows, rows_within(_BATCH_BYTES, source.bytes_per_row))
-    size = min(wanted - wanted % source.chunk_rows, source.batch_rows(max_bytes * 3 // 4))
+    size = source.streaming_rows(_BATCH_BYTES, max_bytes * 3 // 4)
     for first, last in spans(stop, size, start):
         rows = source.read(first, last)
         encoded = hasher.encode(rows, first_row=first) if hasher else rows
