@@ -1,11 +1,11 @@
 """Searches one segment under one row mask, by scan or by probe."""
 
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.execution import run_split
+from hashindex.execution import cached_property, run_split
 from hashindex.kernels.hits import Found, merge_hits
 from hashindex.kernels.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
 from hashindex.kernels.probe import Prices, Tables, probe

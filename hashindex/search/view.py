@@ -1,10 +1,10 @@
 """A snapshot as queries see it: its hasher, and a searcher for each recent filter."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hashindex.errors import InputError
+from hashindex.execution import cached_property
 from hashindex.hashers.registry import import_model
 from hashindex.progress import Progress, no_progress
 from hashindex.search.filters import NO_FILTER, Filter

@@ -1,12 +1,11 @@
 """An open segment: an immutable run of rows, with its tables, ids and attributes."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from hashindex.execution import spans
+from hashindex.execution import cached_property, spans
 from hashindex.kernels.planes import planes_shape
 from hashindex.kernels.tables import SKETCH_PADDING, Ring, make_ring
 from hashindex.limits import MAX_TABLES
