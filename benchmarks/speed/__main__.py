@@ -46,6 +46,7 @@ def main():
             corpus.open()
         scale.prepare()
         return
+    scans.warm_up()
     for name in options.sections or SECTIONS:
         arguments = [options.pdq] if name == "kinds" else []
         write_section("performance.md", name, SECTIONS[name](*arguments))

@@ -34,6 +34,16 @@ def uniform(n_rows, n_bits):
 CORPORA = [uniform(M, bits) for bits in TARGETS] + [uniform(10 * M, bits) for bits in LARGE_WIDTHS]
 
 
+def warm_up():
+    """Compile or load the kernels, so that no timing includes that."""
+    corpus = uniform(10_000, 64)
+    index, queries = corpus.open(), corpus.queries(300)
+    for strategy in ("scan", "probe"):
+        index.search(queries, strategy=strategy)
+    index.search(queries, len(index))
+    uniform(M, 1024).open(2).search(corpus.queries(16).reshape(1, -1))
+
+
 def time_batch(corpus, k=10, count=BATCH, flat=None):
     """Seconds a query for our scan and Faiss's, the queries, and their distances."""
     index, queries = corpus.open(), corpus.queries(count)
@@ -171,4 +181,5 @@ def hardware_shares():
 
 
 if __name__ == "__main__":
+    warm_up()
     print(_rate_table(M, dict.fromkeys(TARGETS, 2))[0])

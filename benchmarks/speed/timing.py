@@ -22,8 +22,9 @@ def fastest(call, *args, seconds=0.25, least=2, **options):
 
 def typical(call, *args):
     """The mean of the runs after the first, without the slowest tenth, and the call's result."""
-    times, result = _repeat(call, args, {}, 0.04, 4)
-    times = sorted(times[1:] or times)
+    call(*args)
+    times, result = _repeat(call, args, {}, 0.05, 3)
+    times.sort()
     return statistics.mean(times[: len(times) - len(times) // 10]), result
 
 

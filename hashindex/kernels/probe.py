@@ -173,11 +173,11 @@ def probe(
     bounds: np.ndarray,
     k: int,
     log: np.ndarray,
-) -> tuple[Found, np.ndarray, float] | None:
+) -> tuple[Found, np.ndarray, int, float] | None:
     """Each query's k nearest allowed rows within its bound, or None if `log` is too short.
 
     A query that would cost more than `budget` is given up and gets no hits. Returns the hits,
-    which queries were given up, and the cost of all. `bounds` is tightened in place.
+    which queries were given up, how many were not, and the cost. `bounds` is tightened in place.
     """
     hits = new_collector(k, log, bounds)
     work = _Work(
@@ -224,12 +224,13 @@ def probe(
                 queued = 0
         if not any_left:
             break
-    cost = 0.0
+    n_answered, cost = len(queries), 0.0
     for query in range(len(queries)):
         cost += min(work.spent[query], work.limit)
         given_up[query] |= work.spent[query] > work.limit
         if given_up[query]:
+            n_answered -= 1
             for distance in range(hits.counts.shape[1]):
                 hits.counts[query, distance] = 0
     in_row_order = sort_by_row(log, n_logged, len(tables.codes))
-    return order_hits(hits, in_row_order, n_logged, first_row), given_up, cost
+    return order_hits(hits, in_row_order, n_logged, first_row), given_up, n_answered, cost

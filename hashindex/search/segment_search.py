@@ -11,6 +11,7 @@ from hashindex.kernels.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
 from hashindex.kernels.probe import Prices, Tables, probe
 from hashindex.kernels.ranking import rank_rows
 from hashindex.kernels.scan import scan
+from hashindex.search.accounts import Account
 from hashindex.search.prices import ScanPrice, probe_prices
 from hashindex.search.scratch import hit_log
 from hashindex.store import masks
@@ -20,9 +21,7 @@ SHARE_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
 _RANKED_SHARE = 1 / 16  # for a larger k, sorting every row beats collecting the hits
 _GATHER_BYTES = 64 * 2**20
-_WAVE_NS = 6_000  # what calling the probe kernel costs beyond calling the scan's
-_MOST_PATIENCE = 3  # in scans
-_TRIAL_SHARE = 0.03  # of the time spent scanning, what may go into trying the tables again
+_KEPT_ACCOUNTS = 256
 
 
 class Request(NamedTuple):
@@ -55,7 +54,7 @@ class SegmentSearch:
         self._first_row = start if self._gathered is None else 0
         self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
         self._least_ranked = max(self._scan_rows * _RANKED_SHARE, BLOCK_ROWS)
-        self._savings: dict[tuple[int, int], float] = {}
+        self._accounts: dict[tuple[int, ...], Account] = {}
 
     @cached_property
     def _prices(self) -> Prices:
@@ -84,57 +83,55 @@ class SegmentSearch:
         self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
     ) -> Found:
         """The hits as positions. `bounds` is tightened for the segments that follow."""
-        if self.segment.n_tables and request.strategy == "probe":
+        if request.strategy == "scan" or not self.segment.n_tables:
+            return self.scan(queries, bounds, request, room, threads)
+        if request.strategy == "probe":
             return self._probe(queries, bounds, request, room, np.inf)[0]
-        if self.segment.n_tables and request.strategy == "auto" and not self.ranks(request):
-            n_queries = len(queries)
-            total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
-            if total > _WAVE_NS:
-                budget = max(total / threads, min(total, 2 * SHARE_NS)) / n_queries
-                if request.n_hits or self._prices.until_step[request.radius + 1] < budget:
-                    return self._find_by_savings(queries, bounds, request, room, threads, budget)
+        kind = request.k, request.radius, len(queries).bit_length(), threads
+        account = self._accounts.get(kind) or self._open_account(kind, request, len(queries))
+        if account.savings >= 1:
+            return self._probe_in_waves(queries, bounds, request, room, threads, account)
+        account.savings += account.allowance * len(queries)
         return self.scan(queries, bounds, request, room, threads)
 
-    def _find_by_savings(
+    def _open_account(self, kind: tuple[int, ...], request: Request, n_queries: int) -> Account:
+        if len(self._accounts) > _KEPT_ACCOUNTS:
+            self._accounts.clear()
+        total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
+        scanning = max(total / kind[-1], min(total, 2 * SHARE_NS)) / n_queries
+        # Only a radius search has a cost that is known beforehand.
+        probing = None if request.n_hits else self._prices.until_step[request.radius + 1]
+        account = Account.opened(scanning, probing, n_queries, not self.ranks(request))
+        self._accounts[kind] = account
+        return account
+
+    def _probe_in_waves(
         self,
         queries: np.ndarray,
         bounds: np.ndarray,
         request: Request,
         room: int,
         threads: int,
-        budget: float,
+        account: Account,
     ) -> Found:
-        """Probe for as long as that has paid, and scan the other queries.
-
-        What a probe costs depends on the buckets and on how near the neighbours are, which only
-        trying shows. The savings are counted in scans. Each wave stakes no more than has been
-        saved, so losing costs a few per cent. Threads may race on them, which changes no result.
-        """
-        if len(self._savings) > 256:
-            self._savings.clear()
-        kind = request.k, request.radius
-        savings = self._savings.get(kind, 1 + _TRIAL_SHARE * len(queries))
-        n_queries, start = len(queries), 0
-        if savings < 1:
-            self._savings[kind] = savings + _TRIAL_SHARE * n_queries
-            return self.scan(queries, bounds, request, room, threads)
-        waves, unanswered = [], np.ones(n_queries, bool)
-        while savings >= 1 and start < n_queries:
-            stop = min(n_queries, start + int(savings))
-            # Once probing has proved itself, finishing a slow query beats a scan for it alone.
-            patience = budget * min(savings, _MOST_PATIENCE)
-            found, given_up, cost = self._probe(
-                queries[start:stop], bounds[start:stop], request, room, patience
-            )
-            n_answered = stop - start - np.count_nonzero(given_up)
-            savings += n_answered - (cost + _WAVE_NS) / budget
-            self._savings[kind] = savings = min(savings, 4.0 * max(n_queries, 16))
+        """Probe as many queries at a time as the savings cover, and scan those left over."""
+        n_queries, start, waves = len(queries), 0, []
+        while start < n_queries and (stake := int(account.savings)) > 0:
+            wave = (queries, bounds)
+            if start or stake < n_queries:
+                wave = queries[start : start + stake], bounds[start : start + stake]
+            found, given_up, n_answered, cost = self._probe(*wave, request, room, account.patience)
+            account.settle(n_answered, cost, n_queries)
             if n_answered == n_queries:
                 return found
-            unanswered[start:stop] = given_up
-            waves.append(found)
-            start = stop
-        probed = _join(waves, n_queries)
+            waves.append((found, given_up))
+            start += len(given_up)
+        unanswered = np.concatenate(
+            [*(flags for _, flags in waves), np.ones(n_queries - start, bool)]
+        )
+        if unanswered.all():
+            return self.scan(queries, bounds, request, room, threads)
+        probed = _join([found for found, _ in waves], n_queries)
         if not unanswered.any():
             return probed
         scan_bounds = np.where(unanswered, bounds, -1)
@@ -144,7 +141,7 @@ class SegmentSearch:
 
     def _probe(
         self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, budget: float
-    ) -> tuple[Found, np.ndarray, float]:
+    ) -> tuple[Found, np.ndarray, int, float]:
         outcome = probe(
             self.segment.ring,
             self._tables,
