@@ -132,7 +132,7 @@ def auto_strategy():
             queries = corpus.queries(256, near)
             for form, batches in (("in a batch", [queries]), ("singly", queries[:48])):
                 ratio = _auto_ratio(getattr(corpus.open(), verb), batches, value)
-                ratios[f"{word} = {value}, {form}"] = ratio
+                ratios[f"{word} = {value}, {'near copies' if near else 'unseen'}, {form}"] = ratio
         worst = max(ratios, key=ratios.get)
         n_met = sum(ratio <= 1.2 for ratio in ratios.values())
         median = f"{np.median(list(ratios.values())):.2f}×"

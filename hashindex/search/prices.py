@@ -13,6 +13,7 @@ from hashindex.kernels.probe import Prices
 
 _PLANE_NS = 0.33 if HAS_AVX512 else 0.9  # adding one plane of a block
 _HIT_NS = 12.0
+_FIRST_BLOCK_NS = 400  # without a bound yet, all of its rows match
 
 
 def _by_size(n_bytes: int, prices: dict[int, float]) -> float:
@@ -35,7 +36,9 @@ class ScanPrice:
         )
 
     def per_query(self, n_queries: int, hits: int = 0) -> float:
-        return max(self._adding, self._fetching / n_queries) + hits * _HIT_NS
+        return max(self._adding, self._fetching / n_queries) + (
+            hits and _FIRST_BLOCK_NS + hits * _HIT_NS
+        )
 
 
 def probe_prices(n_rows: int, n_bits: int, n_tables: int, key_bits: int) -> Prices:
