@@ -296,14 +296,14 @@ def test_any_string_survives_every_output_format(ids):
             list(csv.reader(text, delimiter=delimiter))[1:], ids, strict=True
         ):
             assert cell == id_ or (cell == "'" + id_ and id_.lstrip("'")[0] in "=+-@")
-            assert not cell.startswith(("=", "+", "-", "@") if form == "csv" else "=")
+            assert not cell.startswith(("=", "+", "-", "@"))
         listed = io.BytesIO(written(ids, form, ["id"]))
         assert open_column(listed, "ids", as_text=True).tolist() == ids
 
 
-def test_tsv_alters_only_what_a_spreadsheet_would_run():
+def test_tsv_keeps_formulas_as_text():
     lines = written(["-abc", "@you", "=1+1", "-cmd|x", "@SUM(1)"], "tsv", ["id"]).splitlines()
-    assert lines[1:] == [b"-abc", b"@you", b'"\'=1+1"', b'"\'-cmd|x"', b'"\'@SUM(1)"']
+    assert lines[1:] == [b'"\'-abc"', b'"\'@you"', b'"\'=1+1"', b'"\'-cmd|x"', b'"\'@SUM(1)"']
 
 
 def test_a_file_name_that_is_not_utf8_survives():

@@ -55,6 +55,14 @@ def against_faiss(corpus, radii, table_counts, queries_for):
     }, builds
 
 
+def _build_and_remove(codes):
+    """The seconds that a build takes, until it is durable, and its bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        size = hi.build_from_codes(codes, Path(folder, "index"), threads=1).info()["bytes"]
+        return time.perf_counter() - start, size
+
+
 def _lookup_and_build(n_bits, radii, table_counts):
     corpus = uniform(10 * M, n_bits)
     lookups, builds = against_faiss(
@@ -65,11 +73,8 @@ def _lookup_and_build(n_bits, radii, table_counts):
         for radius, (ours, _, theirs, name) in lookups.items()
     ]
     codes = corpus.codes()
-    with tempfile.TemporaryDirectory() as folder:
-        hi.build_from_codes(codes[:10_000], Path(folder, "compiled"))
-        start = time.perf_counter()
-        size = hi.build_from_codes(codes, Path(folder, "timed"), threads=1).info()["bytes"]
-        ours = time.perf_counter() - start
+    _build_and_remove(codes[:10_000])  # loads the kernels
+    ours, size = min(_build_and_remove(codes) for _ in range(3))
     build_rows = [["hashindex", duration(ours), "", f"{size / len(codes):.0f}"]] + [
         [f"Faiss {name}", duration(seconds), gain(seconds / ours, 10), f"{n_bytes:.0f}"]
         for name, (seconds, n_bytes) in builds.items()

@@ -9,7 +9,7 @@ from hashindex.kernels.parsing import starts_formula
 INTEGER, VERBATIM, TSV, CSV, JSON = range(5)
 
 _TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _COMMA, _MINUS, _ZERO = b"\t\n\r \"#',-0"
-_BACKSLASH, _EQUALS, _LETTER_U = b"\\=u"
+_BACKSLASH, _LETTER_U = b"\\u"
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _PAIRS = np.frombuffer("".join(f"{i:02}" for i in range(100)).encode(), np.uint8)
 _POWERS = np.array([10**i for i in range(20)], np.uint64)
@@ -55,11 +55,6 @@ def _put_field(out: np.ndarray, at: int, text: np.ndarray, start: int, stop: int
         byte = text[_u(i)]
         quote |= (byte < _SPACE) | (byte == _QUOTE) | (csv & (byte == _COMMA))
     formula = starts_formula(text, start, stop)
-    if formula and not csv and text[start] not in (_EQUALS, _APOSTROPHE):
-        # TSV feeds other programs, so a name such as -abc stays as it is unless it calls something.
-        formula = False
-        for i in range(start, stop):
-            formula |= text[i] in (40, 124, 33)  # ( | !
     if not (quote or formula):
         return _put_verbatim(out, at, text, start, stop)
     out[at], out[at + 1] = _QUOTE, _APOSTROPHE
