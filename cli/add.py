@@ -21,6 +21,7 @@ from .status import count, progress_bars, report
 @options.row_data
 @options.reading
 @options.resources
+@options.scheduler
 @options.lock_timeout
 def add(
     path: str,
@@ -30,6 +31,7 @@ def add(
     attributes: tuple[str, ...],
     threads: int | None,
     max_memory: str,
+    executor: Any,
     lock_timeout: float,
     **reading_options: Any,
 ) -> None:
@@ -46,7 +48,12 @@ def add(
         columns = reading.attributes(attributes, source, index.attributes)
         with progress_bars() as progress:
             added = index.add(
-                rows, ids=names, attributes=columns, replace=replace, progress=progress
+                rows,
+                ids=names,
+                attributes=columns,
+                replace=replace,
+                executor=executor,
+                progress=progress,
             )
         numbered = f" as ids {added[0]} to {added[-1]}" if names is None and len(added) else ""
         report(f"Added {count(len(added), 'row')}{numbered}; {path} has {len(index):,}.")

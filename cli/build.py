@@ -46,6 +46,7 @@ _DEFAULT_METHOD = "ash"
 @options.row_data
 @options.reading
 @options.resources
+@options.scheduler
 def build(
     source: str,
     path: str,
@@ -61,6 +62,7 @@ def build(
     attributes: tuple[str, ...],
     threads: int | None,
     max_memory: str,
+    executor: Any,
     **reading_options: Any,
 ) -> None:
     """Learn codes for the vectors in SOURCE, or take the codes that it holds, and write INDEX.
@@ -90,6 +92,7 @@ def build(
         "overwrite": overwrite,
         "threads": threads,
         "max_memory": max_memory,
+        "executor": executor,
     }
     with progress_bars() as settings["progress"]:
         if kind == "codes":

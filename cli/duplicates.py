@@ -1,6 +1,7 @@
 """`hashindex duplicates`"""
 
 import contextlib
+from typing import Any
 
 import click
 
@@ -34,6 +35,7 @@ from .status import progress_bars
 @options.filters
 @options.output_format
 @options.resources
+@options.scheduler
 def duplicates(
     path: str,
     radius: int,
@@ -45,6 +47,7 @@ def duplicates(
     form: str | None,
     threads: int | None,
     max_memory: str,
+    executor: Any,
 ) -> None:
     """Print every pair of rows of INDEX within the radius, once, as left, right and distance."""
     if groups + drop + (against is not None) > 1:
@@ -53,7 +56,7 @@ def duplicates(
 
     with contextlib.ExitStack() as stack:
         index = stack.enter_context(hi.open(path, threads=threads, max_memory=max_memory))
-        settings = filters_for(index, where, allow)
+        settings = filters_for(index, where, allow) | {"executor": executor}
         if not (groups or drop):
             other = None if against is None else stack.enter_context(hi.open(against))
             progress = stack.enter_context(progress_bars(prints_rows=True))

@@ -62,6 +62,25 @@ resources = _together(
     ),
 )
 
+
+def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
+    if address is None:
+        return None
+    from hashindex.cluster import connect
+
+    client = connect(address)
+    context.find_root().call_on_close(client.close)
+    return client
+
+
+scheduler = click.option(
+    "--scheduler",
+    "executor",
+    callback=_connect,
+    metavar="ADDRESS",
+    help="A Dask scheduler whose workers, which see the same files, share the work.",
+)
+
 lock_timeout = click.option(
     "--lock-timeout",
     type=click.FloatRange(0),

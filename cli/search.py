@@ -39,6 +39,7 @@ _DEFAULT_K = 10
 @click.option("--query-ids", is_flag=True, help="Print the ids that the queries' file gives them.")
 @options.reading
 @options.resources
+@options.scheduler
 def search(
     path: str,
     queries: tuple[str, ...],
@@ -51,6 +52,7 @@ def search(
     query_ids: bool,
     threads: int | None,
     max_memory: str,
+    executor: Any,
     **reading_options: Any,
 ) -> None:
     """Search INDEX exactly, by Hamming distance.
@@ -71,6 +73,7 @@ def search(
     ):
         settings = filters_for(index, where, allow)
         settings.update(strategy=strategy, progress=progress)
+        settings["executor"] = executor
         if radius is None:
             find = partial(index.iter_search, k=k or _DEFAULT_K, **settings)
         else:

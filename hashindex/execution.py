@@ -51,17 +51,22 @@ def run_tasks(
 ) -> Generator[T, None, None]:
     """Yield the tasks' results in order, with at most `threads` tasks under way.
 
-    An executor is given every task at once. No task is still running when the iterator ends,
-    however it ends, so the caller may then remove the files that tasks write.
+    An executor, or a Dask client, sets its own pace. No task is still running on this machine when
+    the iterator ends, however it ends, so the caller may then remove the files that tasks write.
     """
-    if executor is None and (threads == 1 or _on_pool_thread()):
+    if executor is not None:
+        from hashindex.cluster import Workers
+
+        yield from Workers(executor).run(tasks)
+        return
+    if threads == 1 or _on_pool_thread():
         yield from (task() for task in tasks)
         return
     pending: deque[Future[T]] = deque()
     try:
         for task in tasks:
-            pending.append(executor.submit(task) if executor else _submit(task))
-            if executor is None and len(pending) == threads:
+            pending.append(_submit(task))
+            if len(pending) == threads:
                 yield _next_result(pending)
         while pending:
             yield _next_result(pending)

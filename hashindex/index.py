@@ -16,7 +16,7 @@ from hashindex.progress import Progress, no_progress
 from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
 from hashindex.search import duplicates
 from hashindex.search.assembly import to_hits, to_matches, to_neighbors
-from hashindex.search.view import View
+from hashindex.search.view import View, pair_finder
 from hashindex.sources.base import Source
 from hashindex.sources.columns import open_column
 from hashindex.sources.opening import open_codes, open_vectors
@@ -140,6 +140,7 @@ class Index:
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
     ) -> Neighbors:
         """The k nearest rows to each query by Hamming distance, exactly.
 
@@ -148,11 +149,13 @@ class Index:
             strategy: "scan", "probe" or "auto". All give the same result.
             where: For each attribute a value, a list of values or an inclusive (low, high) tuple.
             allow: The only ids that may be returned.
+            executor: An executor or a Dask client, whose workers then share the search.
         """
         view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
         request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
-        return to_neighbors(view.snapshot, view.pages(searcher, source, request), source.n_rows, k)
+        pages = view.pages(searcher, source, request, no_progress, executor)
+        return to_neighbors(view.snapshot, pages, source.n_rows, k)
 
     def iter_search(
         self,
@@ -162,13 +165,14 @@ class Index:
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
         """As `search`, in batches that fit `max_memory`, without padding."""
         view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
         request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, progress)
+        pages = view.pages(searcher, source, request, progress, executor)
         return (to_hits(view.snapshot, page) for page in pages)
 
     def radius_search(
@@ -179,12 +183,14 @@ class Index:
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
     ) -> Matches:
         """Every row within a Hamming distance of each query, the radius included."""
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
         request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
-        return to_matches(view.snapshot, view.pages(searcher, source, request), source.n_rows)
+        pages = view.pages(searcher, source, request, no_progress, executor)
+        return to_matches(view.snapshot, pages, source.n_rows)
 
     def iter_radius_search(
         self,
@@ -194,23 +200,32 @@ class Index:
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
         """As `radius_search`, in batches that fit `max_memory`."""
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
         request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, progress)
+        pages = view.pages(searcher, source, request, progress, executor)
         return (to_hits(view.snapshot, page) for page in pages)
 
     def duplicates(
-        self, radius: int, *, other: "Index | None" = None, where: Where = None, allow: Any = None
+        self,
+        radius: int,
+        *,
+        other: "Index | None" = None,
+        where: Where = None,
+        allow: Any = None,
+        executor: "Executor | None" = None,
     ) -> Pairs:
         """Every pair of rows within the radius, once.
 
         With `other`, the pairs of a row here (left) and a row there; filters then apply here.
         """
-        batches = self.iter_duplicates(radius, other=other, where=where, allow=allow)
+        batches = self.iter_duplicates(
+            radius, other=other, where=where, allow=allow, executor=executor
+        )
         return duplicates.join_pairs(self._snapshot, (other or self)._snapshot, batches)
 
     def iter_duplicates(
@@ -220,6 +235,7 @@ class Index:
         other: "Index | None" = None,
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Pairs]:
         """As `duplicates`, in batches that fit `max_memory`."""
@@ -231,7 +247,7 @@ class Index:
             right = view.comparable(other._open_view()).searcher(None, None)
         return (
             duplicates.id_pairs(left.snapshot, (right or left).snapshot, pairs)
-            for pairs in duplicates.position_pairs(left, right, radius, progress)
+            for pairs in pair_finder(executor)(left, right, radius, progress)
         )
 
     def duplicate_groups(
@@ -240,11 +256,13 @@ class Index:
         *,
         where: Where = None,
         allow: Any = None,
+        executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Groups:
         """The groups of two or more rows that chains of pairs within the radius connect."""
         searcher = self._open_view().searcher(where, allow)
-        return duplicates.find_groups(searcher, whole_number(radius, "radius", 0), progress)
+        radius = whole_number(radius, "radius", 0)
+        return duplicates.find_groups(searcher, radius, progress, pair_finder(executor))
 
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
@@ -261,6 +279,7 @@ class Index:
         ids: Any = None,
         attributes: Any = None,
         replace: bool = False,
+        executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> np.ndarray:
         """Add rows in one commit, and return their ids. With `replace`, an id may exist."""
@@ -276,7 +295,8 @@ class Index:
                 rows = replace_fields(
                     rows, hasher=view.hasher if opened.kind == "vectors" else None
                 )
-                add_rows(writer, view.snapshot, manifest, rows, replace, self._resources(progress))
+                resources = self._resources(progress, executor)
+                add_rows(writer, view.snapshot, manifest, rows, replace, resources)
         if isinstance(rows.ids, int):
             return np.arange(rows.n_rows) + rows.ids
         return np.array(columns.to_array(rows.ids))
@@ -323,10 +343,10 @@ class Index:
             yield writer, self._open_view()
             self.refresh()
 
-    def _resources(self, progress: Progress) -> "Resources":
+    def _resources(self, progress: Progress, executor: "Executor | None" = None) -> "Resources":
         from hashindex.writing.resources import Resources
 
-        return Resources(self._options[1], self._threads, None, progress, self._lock_timeout)
+        return Resources(self._options[1], self._threads, executor, progress, self._lock_timeout)
 
 
 def open(
@@ -370,6 +390,7 @@ def build(
         attributes: Columns of numbers or strings by name, for `where`.
         tables: How many lookup tables; 0 saves their space, and leaves only the scan.
         overwrite: Replace an index at `path`, once the new one is whole.
+        executor: An executor or a Dask client, whose workers then encode and fill the tables.
     """
     from hashindex.hashers.choice import hasher_for_build
 

@@ -1,6 +1,6 @@
 """Finds the pairs and groups of rows within a radius of each other."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from hashindex.kernels.groups import find_copies, link_pairs, list_groups
 from hashindex.progress import Progress
 from hashindex.results import Groups, Pairs
 from hashindex.search.assembly import bytes_per_id, no_ids
-from hashindex.search.searcher import Searcher
+from hashindex.search.searcher import Page, Searcher
 from hashindex.store import masks
 from hashindex.store.snapshot import Snapshot
+
+PairFinder = Callable[[Searcher, Searcher | None, int, Progress], Iterator[Pairs]]
 
 
 def position_pairs(
@@ -27,14 +29,20 @@ def position_pairs(
             if right is None:
                 request = request._replace(first_position=int(positions[0]))
             for page in target.pages(codes, request):
-                queries = positions[page.first_query :][: len(page.lims) - 1]
-                pairs = Pairs(queries.repeat(np.diff(page.lims)), page.positions, page.distances)
-                if right is None:
-                    once = np.flatnonzero(pairs.left < pairs.right)
-                    pairs = Pairs(*(column[once] for column in pairs))
+                pairs = pairs_of_page(page, positions, right is None)
                 if len(pairs.left):
                     yield pairs
             progress("pairing", done := done + len(rows), left.n_rows)
+
+
+def pairs_of_page(page: Page, positions: np.ndarray, is_one_index: bool) -> Pairs:
+    """The hits of queries that are the rows at `positions`."""
+    queries = positions[page.first_query :][: len(page.lims) - 1]
+    pairs = Pairs(queries.repeat(np.diff(page.lims)), page.positions, page.distances)
+    if is_one_index:
+        once = np.flatnonzero(pairs.left < pairs.right)
+        pairs = Pairs(*(column[once] for column in pairs))
+    return pairs
 
 
 def id_pairs(left: Snapshot, right: Snapshot, pairs: Pairs) -> Pairs:
@@ -54,7 +62,9 @@ def join_pairs(left: Snapshot, right: Snapshot, batches: Iterable[Pairs]) -> Pai
     return Pairs(*map(np.concatenate, zip(*kept, strict=True)))
 
 
-def find_groups(searcher: Searcher, radius: int, progress: Progress) -> Groups:
+def find_groups(
+    searcher: Searcher, radius: int, progress: Progress, find_pairs: PairFinder
+) -> Groups:
     """Copies of a code are linked first and then left out, or n of them would make n² pairs."""
     snapshot = searcher.snapshot
     require_memory(48 * snapshot.starts[-1], "grouping", "stream the pairs with iter_duplicates")
@@ -66,7 +76,7 @@ def find_groups(searcher: Searcher, radius: int, progress: Progress) -> Groups:
         firsts = find_copies(segment.codes, rows)
         parents[rows + search.start] = firsts + search.start
         distinct[search.start] = masks.mask_of(rows[rows == firsts], segment.n_rows)
-    for pairs in position_pairs(searcher.narrowed(distinct), None, radius, progress):
+    for pairs in find_pairs(searcher.narrowed(distinct), None, radius, progress):
         link_pairs(parents, pairs.left, pairs.right)
     lims, positions = list_groups(parents)
     return Groups(lims, snapshot.ids_at(positions))

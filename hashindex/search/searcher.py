@@ -37,6 +37,8 @@ class Page(NamedTuple):
 class Searcher:
     """The searchable rows of one snapshot under one filter."""
 
+    is_narrowed = False  # whether it has fewer rows than its filter allows
+
     def __init__(
         self, snapshot: Snapshot, row_filter: Filter, threads: int, max_bytes: int
     ) -> None:
@@ -55,6 +57,7 @@ class Searcher:
     def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
         """A searcher of fewer rows, given by a row mask for each segment's start."""
         narrow = copy.copy(self)
+        narrow.is_narrowed = True
         narrow.segments = [SegmentSearch(s.segment, s.start, masks[s.start]) for s in self.segments]
         narrow.n_rows = sum(search.n_allowed for search in narrow.segments)
         return narrow

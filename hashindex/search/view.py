@@ -1,12 +1,14 @@
 """A snapshot as queries see it: its hasher, and a searcher for each recent filter."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hashindex.errors import InputError
 from hashindex.execution import cached_property
 from hashindex.hashers.registry import import_model
 from hashindex.progress import Progress, no_progress
+from hashindex.search import duplicates
 from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.searcher import Page, Searcher
 from hashindex.search.segment_search import Request
@@ -84,7 +86,13 @@ class View:
         queries: Source,
         request: Request,
         progress: Progress = no_progress,
+        executor: Any = None,
     ) -> Iterator[Page]:
+        find_pages = searcher.pages
+        if executor is not None:
+            from hashindex.search.fan_out import FanOut
+
+            find_pages = FanOut(searcher, executor).pages
         n_queries = queries.n_rows
         size = 1 if n_queries == 1 else queries.streaming_rows(_QUERY_BYTES, self.max_bytes // 2)
         for start in range(0, n_queries, size):
@@ -93,6 +101,14 @@ class View:
                 codes = self.hasher.encode(
                     codes, first_row=start, queries=True, threads=self.threads
                 )
-            for page in searcher.pages(codes, request):
+            for page in find_pages(codes, request):
                 yield page._replace(first_query=start + page.first_query) if start else page
                 progress("searching", start + page.first_query + len(page.lims) - 1, n_queries)
+
+
+def pair_finder(executor: Any) -> duplicates.PairFinder:
+    if executor is None:
+        return duplicates.position_pairs
+    from hashindex.search import fan_out
+
+    return partial(fan_out.position_pairs, executor)

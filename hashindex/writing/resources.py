@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from hashindex.budget import working_bytes
+from hashindex.cluster import Workers
 from hashindex.execution import run_tasks
 from hashindex.progress import Progress
 from hashindex.store.journal import Journal
@@ -20,9 +21,20 @@ class Resources:
     progress: Progress
     lock_timeout: float
 
+    def __post_init__(self) -> None:
+        if self.executor is not None:
+            Workers(self.executor)  # refused now, not after the training
+
     @property
     def max_bytes(self) -> int:
         return working_bytes(self.max_memory)
+
+    def task_bytes(self, n_tasks: int) -> int:
+        """The memory for each of the tasks of one stage."""
+        if self.executor is None:
+            return self.max_bytes // min(self.threads, n_tasks)
+        workers = Workers(self.executor)
+        return min(self.max_bytes // min(workers.slots_here, n_tasks), workers.task_bytes)
 
     def inline(self) -> "Resources":
         return replace(self, threads=1, executor=None)

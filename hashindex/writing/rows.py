@@ -66,7 +66,7 @@ class NewRows:
         source = self.source
         tasks: Tasks = {}
         size = task_rows(self.n_rows, source.bytes_per_row, source.chunk_rows)
-        max_bytes = resources.max_bytes // min(resources.threads, -(-self.n_rows // size))
+        max_bytes = resources.task_bytes(-(-self.n_rows // size))
         for first, stop in spans(self.stop, size, self.start - self.start % size):
             start = max(first, self.start)
             section, row = source.section(start, stop), first_row + start - self.start

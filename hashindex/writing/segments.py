@@ -85,7 +85,7 @@ def _table_tasks(
     draft.put("table_bits", bits)
     offsets, sketches, rows = _create(draft, table_layout(n_rows, len(bits), key_bits))
     ring = make_ring(bits, key_bits, manifest.n_bits)
-    max_bytes = resources.max_bytes // min(resources.threads, len(bits))
+    max_bytes = resources.task_bytes(len(bits))
     work = partial(write_table, codes, ring, files=(offsets, sketches, rows), max_bytes=max_bytes)
     return key_bits, {
         f"table {table}": (n_rows, partial(work, table)) for table in range(len(bits))
