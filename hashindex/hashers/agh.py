@@ -64,7 +64,7 @@ class AGH(Hasher):
         rows, n_bits = training.rows, training.n_bits
         count = min(self.n_anchors, len(rows))
         job = training.job_within(32 * count**2 + 16 * count * rows.shape[1], 0)
-        anchors = kmeans(rows, count, _KMEANS_ROUNDS, job)
+        anchors = kmeans(job.subsample(rows, 32 * count), count, _KMEANS_ROUNDS, job)
         distances, ids = nearest(rows, anchors, _NEAREST_ANCHORS, job)
         sharpness = np.array([1 / max(np.sqrt(distances[:, -1]).mean() ** 2, 1e-6)], np.float32)
         weights = _affinities(distances, sharpness)

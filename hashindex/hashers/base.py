@@ -174,9 +174,6 @@ class Hasher(ABC):
         elif self.train_size is not None:
             self.train_size = whole_number(self.train_size, 'train_size, unless "all",', 1)
 
-    def _default_train_size(self) -> int:
-        return 32_768
-
     def _working_width(self, n_bits: int) -> int:
         """The principal axes that training keeps, where the data has more."""
         return max(256, n_bits * 3 // 2)

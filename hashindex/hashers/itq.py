@@ -13,6 +13,7 @@ class ITQ(Hasher):
     """The top principal axes, rotated so that rows lie close to corners of the hypercube."""
 
     def _learn(self, training: "Training") -> Model:
-        from hashindex.learning.rotation import itq_weights
+        from hashindex.learning.rotation import itq_planes
 
-        return through_mean(itq_weights(training.rows, training.n_bits, training.job))
+        subspace = training.subspace()
+        return through_mean(subspace.axes @ itq_planes(subspace, training.n_bits, training.job))

@@ -44,9 +44,6 @@ class RefinedHasher(Hasher):
             if self.hidden_units and self.objective == "paper":
                 raise InputError('objective "paper" has no hidden units; leave hidden_units out')
 
-    def _default_train_size(self) -> int:
-        return 65_536
-
     @abstractmethod
     def _published(
         self, training: "Training", subspace: "Subspace", start: np.ndarray
@@ -55,13 +52,18 @@ class RefinedHasher(Hasher):
 
     def _learn_neighbors(self, training: "Training") -> Model:
         from hashindex.learning.refinement import MOST_BITS, refine
-        from hashindex.learning.rotation import itq_start, itq_weights
+        from hashindex.learning.rotation import itq_planes
 
         n_bits, job = training.n_bits, training.job
-        if n_bits > MOST_BITS:
-            return through_mean(itq_weights(training.rows, n_bits, job))
         subspace = training.subspace()
-        start = itq_start(subspace, n_bits, job)
+        start = itq_planes(subspace, n_bits, job)  # exactly those of ITQ with the same seed
+        if n_bits > MOST_BITS:
+            if self.hidden_units or training.streamed:
+                raise InputError(
+                    f"codes of over {MOST_BITS:,} bits are not refined, so hidden_units and "
+                    'train_size="all" do not apply; leave them out'
+                )
+            return through_mean(subspace.axes @ start)
         n_units = self.hidden_units
         if n_units is None:
             n_units = HIDDEN_UNITS if n_bits < _PLAIN_BITS else 0

@@ -20,6 +20,7 @@ from hashindex.sources.base import Source
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
 
+_DEFAULT_ROWS = 65_536
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
 
@@ -79,15 +80,17 @@ def start_training(
     with serial_blas():
         space = _standardise_in_place(rows, row_numbers, hasher.metric == "cosine", job)
         streamed, spare_bytes = hasher.train_size == "all", budget - size * row_bytes
-        yield Training(
+        training = Training(
             rows, row_numbers, n_bits, job, space, source, streamed, width, spare_bytes, executor
         )
+        training.job_within(12 * source.width * n_bits, 0)  # the model and its copies
+        yield training
 
 
 def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
     room = max(room, 1)
     if not isinstance(hasher.train_size, int):
-        usual = hasher._default_train_size() * (4 if hasher.train_size == "all" else 1)
+        usual = _DEFAULT_ROWS * (4 if hasher.train_size == "all" else 1)
         return min(usual, rows_within(_DEFAULT_SAMPLE_BYTES, 4 * source.width), room, source.n_rows)
     size = min(hasher.train_size, source.n_rows)
     if size > room:

@@ -13,7 +13,7 @@ from hashindex.learning.job import Job
 from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.network import Network
 from hashindex.learning.pca import Subspace
-from hashindex.learning.rotation import itq_rotation, itq_weights, random_rotation
+from hashindex.learning.rotation import itq_planes, itq_rotation, random_rotation
 
 _LEAST_ROWS = 32
 _GRAPH_AXES = 128
@@ -32,7 +32,7 @@ def learn_clusters(
 ) -> dict[str, np.ndarray]:
     """A model under which rows of one cluster share most bits. Uses up the subspace's rows."""
     if len(subspace.rows) < _LEAST_ROWS:
-        weights = subspace.axes @ itq_weights(subspace.rows, n_bits, job)
+        weights = subspace.axes @ itq_planes(subspace, n_bits, job)
         return {"weights": weights, "offsets": np.zeros(n_bits)}
     rows, axes, _ = subspace.evened()
     # Directions tell kinds apart better than lengths do. The constant keeps rows on one ray apart.

@@ -17,7 +17,7 @@ _LEAST_ROWS = 128
 _HELD_OUT_ROWS = 1024
 _NEIGHBORS = 16
 _ROWS_A_STEP = 128
-_LEAST_STEPS = 100
+_LEAST_STEPS = 300  # except on samples so small that they would be learned by heart
 
 
 def refine(
@@ -40,7 +40,8 @@ def refine(
     stretch = subspace.stretch()
     axes = subspace.evened().axes
     network = Network(start / stretch[:, None], known[:4096], n_units, job)
-    train_to_rank(network, known, neighbors, max(_LEAST_STEPS, len(rows) // _ROWS_A_STEP), job)
+    n_steps = max(len(rows) // _ROWS_A_STEP, min(_LEAST_STEPS, 50 + len(rows) // 32))
+    train_to_rank(network, known, neighbors, n_steps, job)
 
     def recall(project: Callable[[np.ndarray], np.ndarray]) -> float:
         parts = job.map(lambda block: np.packbits(project(rows[block]) > 0, 1), len(rows), 2048)

@@ -6,7 +6,7 @@ from hashindex.learning.job import Job, block_rows
 from hashindex.learning.pca import Subspace
 
 _ITQ_ROUNDS = 50
-_START_ROWS = 16_384
+_ITQ_ROWS = 32_768
 _ITQ_PRODUCTS = 2**31  # multiply-adds of one projection: long codes use fewer rows, then rounds
 
 
@@ -31,7 +31,8 @@ def procrustes(correlation: np.ndarray) -> np.ndarray:
 def itq_rotation(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
     """The orthonormal R that brings `rows @ R` closest to its signs."""
     n_weights = rows.shape[1] * n_bits
-    rows = job.subsample(rows, max(8192, _ITQ_PRODUCTS // n_weights))
+    most_rows = min(_ITQ_ROWS, max(_ITQ_ROWS // 4, _ITQ_PRODUCTS // n_weights))
+    rows = np.ascontiguousarray(job.subsample(rows, most_rows))
     rounds = min(_ITQ_ROUNDS, max(5, _ITQ_ROUNDS * _ITQ_PRODUCTS // (len(rows) * n_weights)))
     rotation = random_rotation(rows.shape[1], n_bits, job)
 
@@ -43,16 +44,7 @@ def itq_rotation(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
     return rotation
 
 
-def itq_weights(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
-    """ITQ's hyperplanes for centred rows: principal axes, then the rotation."""
-    if n_bits >= rows.shape[1]:
-        return itq_rotation(rows, n_bits, job)
-    reduced, axes, _ = Subspace.of(rows, n_bits, job)
-    return axes @ itq_rotation(reduced, n_bits, job)
-
-
-def itq_start(subspace: Subspace, n_bits: int, job: Job) -> np.ndarray:
-    """ITQ's hyperplanes in a subspace's coordinates, as a start for other methods."""
-    leading = np.ascontiguousarray(job.subsample(subspace.rows[:, :n_bits], _START_ROWS))
-    rotation = itq_rotation(leading, n_bits, job)
+def itq_planes(subspace: Subspace, n_bits: int, job: Job) -> np.ndarray:
+    """ITQ's hyperplanes, in the subspace's coordinates."""
+    rotation = itq_rotation(subspace.rows[:, :n_bits], n_bits, job)
     return np.pad(rotation, ((0, subspace.rows.shape[1] - len(rotation)), (0, 0)))

@@ -1,0 +1,141 @@
+"""The measurements behind docs/quality.md. Each is kept in the cache folder once it is made."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import hashindex as hi
+from benchmarks import datasets
+from hashindex.evaluation.trial import Trial
+from hashindex.evaluation.truth import exact_neighbors, number_labels
+from hashindex.execution import thread_count
+from hashindex.hashers import registry
+from hashindex.hashers.refined import RefinedHasher
+from hashindex.learning.job import Job
+
+FOLDER = datasets.CACHE / "quality"
+
+
+class RefinedITQ(RefinedHasher):
+    """The refinement of ASH and DPH, straight from ITQ."""
+
+    def _published(self, training, subspace, start):
+        return start
+
+    def _learn(self, training):
+        return self._learn_neighbors(training)
+
+
+class FaissCodes:
+    """One of Faiss's encoders, with as much of a hasher's interface as a trial uses."""
+
+    is_fitted = False
+
+    def __init__(self, description, n_bits, metric, random_state):
+        self._description, self._unit = description.format(n_bits), metric == "cosine"
+        self.n_bits_, self.encode_bytes_per_row = n_bits, n_bits // 8
+
+    def fit(self, source, **_):
+        import faiss
+
+        self._index = faiss.index_factory(source.width, self._description)
+        self._index.train(_for_faiss(source.read(0, source.n_rows), self._unit))
+        self.is_fitted = True
+
+    def encode(self, vectors, **_):
+        return self._index.sa_encode(_for_faiss(vectors, self._unit))
+
+
+def _for_faiss(vectors, unit):
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True) if unit else np.array(vectors)
+
+
+METHODS = {
+    **{name.upper(): method for name, method in registry.METHODS.items()},
+    "ASH-NO": partial(hi.ASH, objective="paper", orthogonal=False),
+    "ASH, paper": partial(hi.ASH, objective="paper"),
+    "ASH, clusters": partial(hi.ASH, objective="clusters"),
+    "ASH, no hidden units": partial(hi.ASH, hidden_units=0),
+    "DPH, paper": partial(hi.DPH, objective="paper"),
+    "ITQ, refined": RefinedITQ,
+    "Faiss ITQ": partial(FaissCodes, "ITQ{},LSH"),
+    "Faiss LSH": partial(FaissCodes, "LSH{}rt"),
+}
+
+
+def kept(measure, *key):
+    """`measure(*key)`, from the cache folder if an earlier run finished it."""
+    path = FOLDER / ("_".join(map(str, (measure.__name__, *key))).replace(", ", "-") + ".json")
+    if not path.exists():
+        started, result = time.perf_counter(), json.dumps(measure(*key))
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".tmp").write_text(result)
+        path.with_suffix(".tmp").replace(path)
+        print(f"{path.stem}: {time.perf_counter() - started:.0f} s", file=sys.stderr, flush=True)
+    return json.loads(path.read_text())
+
+
+@lru_cache(4)
+def _trial(name):
+    data = datasets.load(name)
+    source, queries = hi.open_vectors(data.base.filename), np.array(data.queries)
+    job = Job(np.random.default_rng(0), thread_count(None))
+    pairs = exact_neighbors(source, queries, 10, data.metric == "cosine", 2**26, job)
+    labels = None
+    if data.base_labels is not None:
+        labels = number_labels(data.query_labels, data.base_labels)
+    return Trial(source, queries, labels, pairs, 10, 2**26, "1G", job), data.metric
+
+
+def scores(name, method, n_bits, seed):
+    """A method's score by true neighbours and, where there are any, by labels."""
+    trial, metric = _trial(name)
+    hasher = METHODS[method](n_bits=n_bits, metric=metric, random_state=seed)
+    trials = {"neighbors": replace(trial, labels=None)} | (
+        {"labels": trial} if trial.labels else {}
+    )
+    return {
+        key: asdict(one.score(method, hasher, (10, 100, 500), 2)) for key, one in trials.items()
+    }
+
+
+def training_seconds(name, n_bits):
+    """Default training and Faiss's default OPQ on the same rows and bytes, on all cores."""
+    import faiss
+
+    data = datasets.load(name)
+    rows, n_bytes = _for_faiss(data.base[:65_536], data.metric == "cosine"), n_bits // 8
+    opq = faiss.OPQMatrix(rows.shape[1], n_bytes, -(-rows.shape[1] // n_bytes) * n_bytes)
+    seconds = {}
+    for method in (hi.ASH, hi.DPH):
+        method(n_bits).fit(rows[:500])  # loads the kernels
+        started = time.perf_counter()
+        method(n_bits, metric=data.metric).fit(rows)
+        seconds[method.__name__] = time.perf_counter() - started
+    started = time.perf_counter()
+    opq.train(rows)
+    return seconds | {"OPQ": time.perf_counter() - started, "rows": len(rows)}
+
+
+def command_line_precision(method):
+    """Class precision@10 at 64 bits, by building and searching Fashion-MNIST as chunked Zarr."""
+    import zarr
+
+    data = datasets.load("fashion-mnist")
+    command = Path(sys.executable).with_name("hashindex")
+    with tempfile.TemporaryDirectory() as folder:
+        source, index = f"{folder}/base.zarr", f"{folder}/base.hx"
+        zarr.create_array(source, data=np.array(data.base), chunks=(4096, 784))
+        build = [command, "build", source, index, "--method", method, "--bits", "64"]
+        subprocess.run(build, check=True)
+        search = [command, "search", index, data.queries.filename, "-k", "10"]
+        lines = subprocess.run(search, check=True, stdout=subprocess.PIPE).stdout.splitlines()
+    queries, _, ids, _ = np.loadtxt(lines[1:], np.int64, unpack=True)
+    return float(np.mean(data.base_labels[ids] == data.query_labels[queries]))
