@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hashindex.encoding import encode as encode
     from hashindex.encoding import export_codes as export_codes
+    from hashindex.errors import ClusterError as ClusterError
+    from hashindex.errors import DamagedIndexError as DamagedIndexError
+    from hashindex.errors import FormatVersionError as FormatVersionError
     from hashindex.errors import HashIndexError as HashIndexError
+    from hashindex.errors import IndexExistsError as IndexExistsError
+    from hashindex.errors import IndexNotFoundError as IndexNotFoundError
+    from hashindex.errors import InputError as InputError
+    from hashindex.errors import LimitError as LimitError
+    from hashindex.errors import LockTimeoutError as LockTimeoutError
+    from hashindex.errors import MissingExtraError as MissingExtraError
+    from hashindex.errors import NotFittedError as NotFittedError
+    from hashindex.errors import StorageError as StorageError
     from hashindex.evaluation.comparison import evaluate as evaluate
     from hashindex.evaluation.results import Evaluation as Evaluation
     from hashindex.hashers.agh import AGH as AGH
@@ -24,6 +35,11 @@ if TYPE_CHECKING:
     from hashindex.index import build as build
     from hashindex.index import build_from_codes as build_from_codes
     from hashindex.index import open as open
+    from hashindex.results import Groups as Groups
+    from hashindex.results import Hits as Hits
+    from hashindex.results import Matches as Matches
+    from hashindex.results import Neighbors as Neighbors
+    from hashindex.results import Pairs as Pairs
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
 
@@ -32,7 +48,20 @@ __version__ = "0.1.0"
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
     "encoding": ["encode", "export_codes"],
-    "errors": ["HashIndexError"],
+    "errors": [
+        "ClusterError",
+        "DamagedIndexError",
+        "FormatVersionError",
+        "HashIndexError",
+        "IndexExistsError",
+        "IndexNotFoundError",
+        "InputError",
+        "LimitError",
+        "LockTimeoutError",
+        "MissingExtraError",
+        "NotFittedError",
+        "StorageError",
+    ],
     "evaluation.comparison": ["evaluate"],
     "evaluation.results": ["Evaluation"],
     "hashers.agh": ["AGH"],
@@ -47,6 +76,7 @@ _EXPORTS = {
     "hashers.rr": ["RR"],
     "hashers.sh": ["SH"],
     "index": ["Index", "build", "build_from_codes", "open"],
+    "results": ["Groups", "Hits", "Matches", "Neighbors", "Pairs"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
