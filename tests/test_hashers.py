@@ -1,0 +1,314 @@
+"""One contract for every hasher, then what is particular to each."""
+
+import json
+import pickle
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+import zarr
+from threadpoolctl import threadpool_info
+
+import hashindex as hi
+from hashindex.errors import DamagedIndexError, InputError, LimitError, NotFittedError
+from hashindex.hashers.registry import METHODS, export_model, import_model
+
+HASHERS = {name: method() for name, method in METHODS.items()} | {
+    "ash-paper": hi.ASH(objective="paper"),
+    "ash-no": hi.ASH(objective="paper", orthogonal=False),
+    "ash-clusters": hi.ASH(objective="clusters"),
+    "ash-all": hi.ASH(train_size="all"),
+    "dph-paper": hi.DPH(objective="paper"),
+}
+every_hasher = pytest.mark.parametrize("name", HASHERS)
+
+
+def mixture(n_rows, width=24, n_clusters=8, spread=0.4):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(n_clusters, size=n_rows)
+    vectors = rng.normal(size=(n_clusters, width))[labels] + spread * rng.normal(
+        size=(n_rows, width)
+    )
+    return vectors.astype(np.float32), labels
+
+
+VECTORS, LABELS = mixture(600)
+
+
+def new(name, **params):
+    return HASHERS[name].checked().set_params(**params)
+
+
+@cache
+def fitted(name):
+    return new(name, n_bits=21).fit(VECTORS)
+
+
+def arrays(hasher):
+    return {name: array.tobytes() for name, array in export_model(hasher)[1].items()}
+
+
+@every_hasher
+def test_codes_are_packed_and_keep_clusters_together(name):
+    codes = fitted(name).transform(VECTORS)
+    assert codes.shape == (600, 3) and codes.dtype == np.uint8
+    assert not (codes[:, -1] & 0b111).any()
+    distances = np.bitwise_count(codes[:, None] ^ codes).sum(axis=2)
+    alike = LABELS[:, None] == LABELS
+    assert distances[alike].mean() < 0.85 * distances[~alike].mean()
+
+
+@every_hasher
+def test_a_row_encodes_alone_as_in_any_batch(name):
+    hasher = fitted(name)
+    codes = hasher.transform(VECTORS)
+    assert np.array_equal(
+        np.vstack([hasher.transform_queries(v) for v in VECTORS[:50]]), codes[:50]
+    )
+    assert np.array_equal(hasher.transform(np.asfortranarray(VECTORS)[::-1]), codes[::-1])
+    assert hasher.transform(VECTORS[:0]).shape == (0, 3)
+
+
+@every_hasher
+def test_is_built_reopened_and_finds_stored_vectors(name, tmp_path):
+    hi.build(VECTORS, tmp_path / "x.hx", hasher=fitted(name)).close()
+    with hi.open(tmp_path / "x.hx") as index:
+        assert index.hasher.get_params() == fitted(name).get_params()
+        assert arrays(index.hasher) == arrays(fitted(name))
+        assert not index.search(VECTORS, k=1).distances.any()
+
+
+@every_hasher
+def test_the_units_of_the_input_change_no_code(name):
+    scaled = VECTORS * np.float32(2.0**100)
+    codes = new(name, n_bits=21).fit_transform(scaled)
+    assert np.array_equal(codes, fitted(name).transform(VECTORS))
+
+
+@every_hasher
+@pytest.mark.filterwarnings("error")
+def test_any_few_or_equal_rows_and_codes_longer_than_the_dimension(name):
+    for vectors in (VECTORS[:1], VECTORS[:2, :1], VECTORS[:7], np.ones((150, 4))):
+        n_bits = vectors.shape[1] if name == "pcah" else 40
+        hasher = new(name, n_bits=n_bits).fit(vectors)
+        codes = import_model(*export_model(hasher)).transform(vectors)
+        assert codes.shape == (len(vectors), -(-n_bits // 8))
+
+
+@every_hasher
+def test_a_model_with_any_array_amiss_is_refused(name):
+    settings, model = export_model(fitted(name))
+    settings = json.loads(json.dumps(settings))
+    for key, array in model.items():
+        for damaged in (array[1:], array[..., 1:], array[None], array.astype("f2"), array * np.nan):
+            with pytest.raises(DamagedIndexError):
+                import_model(settings, model | {key: damaged})
+        with pytest.raises(DamagedIndexError):
+            import_model(settings, {other: model[other] for other in model if other != key})
+    for change in (
+        {"n_bits": 64},
+        {"n_features": 9},
+        {"method": "x"},
+        {"params": 1},
+        {"metric": 1},
+    ):
+        with pytest.raises(DamagedIndexError):
+            import_model(settings | change, model)
+
+
+@pytest.mark.parametrize("name", ["ash", "ash-paper", "ash-clusters", "dph", "agh", "kmh"])
+def test_a_seed_fixes_the_model_whatever_the_chunks_threads_or_budget(name, tmp_path):
+    vectors, _ = mixture(5000, 12)
+    zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(777, 5))
+    hasher = new(name, n_bits=8, train_size=4200, random_state=3)
+    if name == "ash-paper":
+        hasher.set_params(n_anchors=300)
+    expected = arrays(hasher.fit(vectors, threads=1, max_memory="16M"))
+    assert arrays(hasher.fit(tmp_path / "x.zarr", threads=3)) == expected
+
+
+def test_another_seed_gives_other_codes():
+    assert arrays(hi.ITQ(21, random_state=1).fit(VECTORS)) != arrays(fitted("itq"))
+
+
+class Pickling(ThreadPoolExecutor):
+    n_tasks = 0
+
+    def submit(self, *call):
+        self.n_tasks += 1
+        return super().submit(*pickle.loads(pickle.dumps(call)))
+
+
+def test_streamed_passes_agree_whatever_the_chunks_or_the_executor(tmp_path):
+    vectors, _ = mixture(40_000, 6)
+    zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(9_001, 6))
+    hasher = hi.ASH(4, objective="paper", train_size="all", n_anchors=8)
+    expected = arrays(hasher.fit(vectors, threads=2))
+    with Pickling(2) as executor:
+        assert arrays(hasher.fit(tmp_path / "x.zarr", executor=executor)) == expected
+    assert executor.n_tasks == 6
+
+
+def test_streaming_reads_every_row_within_the_budget(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(50_000, 128)).astype(np.float32)
+    vectors[-1] = np.nan
+    zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(1_000, 128))
+    hasher = hi.ASH(8, objective="paper", train_size="all", n_anchors=32)
+    hasher.fit(vectors[:100])  # compiles
+    tracemalloc.start()
+    with pytest.raises(InputError, match="row 49,999"):
+        hasher.fit(tmp_path / "x.zarr", max_memory="48M")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.75 * vectors.nbytes
+
+
+@pytest.mark.parametrize(("width", "n_bits", "n_units"), [(1, 1, 0), (10, 65, 0), (131, 7, 45)])
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_the_encoding_kernel_equals_plain_algebra(width, n_bits, n_units, metric):
+    rng = np.random.default_rng(0)
+    shapes = {"weights": (width, n_bits), "offsets": n_bits}
+    if n_units:
+        shapes |= {"hidden_weights": (width, n_units), "hidden_offsets": n_units}
+        shapes |= {"output_weights": (n_units, n_bits)}
+    model = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    model |= {"mean": rng.normal(size=width) / 9, "scale": np.array([2.5])}
+    settings = {"method": "ash", "params": {"metric": metric}, "metric": metric}
+    hasher = import_model(settings | {"n_features": width, "n_bits": n_bits}, model)
+    vectors = rng.normal(size=(203, width)).astype(np.float32)
+    rows = vectors / np.linalg.norm(vectors, axis=1)[:, None] if metric == "cosine" else vectors
+    rows = (rows - model["mean"]) * 2.5
+    values = rows @ model["weights"] + model["offsets"]
+    if n_units:
+        units = np.maximum(rows @ model["hidden_weights"] + model["hidden_offsets"], 0)
+        values += units @ model["output_weights"]
+    assert np.abs(values).min() > 1e-4  # so that rounding decides no bit
+    assert np.array_equal(hasher.transform(vectors), np.packbits(values > 0, axis=1))
+
+
+def test_a_large_file_is_encoded_in_batches_on_threads(tmp_path):
+    vectors = np.random.default_rng(0).integers(256, size=(70_000, 128), dtype=np.uint8)
+    np.save(tmp_path / "x.npy", vectors)
+    hasher = hi.LSH(16, train_size=100).fit(vectors)
+    expected = hasher.encode(vectors.astype(np.float32), threads=2)
+    assert np.array_equal(hasher.transform(tmp_path / "x.npy", threads=2), expected)
+
+
+def test_cosine_ignores_lengths_and_names_a_zero_vector():
+    hasher = hi.ITQ(16, metric="Cosine").fit(VECTORS)
+    lengths = 2.0 ** np.random.default_rng(0).integers(-90, 90, (600, 1))
+    assert np.array_equal(hasher.transform(VECTORS * lengths), hasher.transform(VECTORS))
+    holed = VECTORS * (np.arange(600) != 77)[:, None]
+    for use in (hasher.transform, hasher.fit, hi.SH(metric="cosine").fit(VECTORS).transform):
+        with pytest.raises(InputError, match="row 77 is all zeros"):
+            use(holed)
+    with pytest.raises(InputError, match="row 177 is all zeros"):
+        hasher.encode(holed, first_row=100)
+
+
+def test_a_far_mean_costs_no_precision():
+    whole = np.rint(VECTORS * 10)
+    assert np.array_equal(hi.LSH().fit_transform(whole + 2**23), hi.LSH().fit_transform(whole))
+
+
+def test_refinement_beats_itq_or_else_is_itq():
+    vectors, _ = mixture(3000, 32, 12)
+    scores = hi.evaluate(vectors, methods=["itq", "ash", "dph"], bits=16, k=100).scores
+    itq, ash, dph = (score.neighbor_recall[100] for score in scores)
+    assert min(ash, dph) > 1.15 * itq
+    assert arrays(hi.ASH(16).fit(VECTORS[:100])) == arrays(hi.ITQ(16).fit(VECTORS[:100]))
+
+
+def test_clusters_follow_shapes_that_distances_miss():
+    rng = np.random.default_rng(0)
+    labels, angles = rng.integers(2, size=1500), rng.uniform(0, 2 * np.pi, 1500)
+    rings = np.c_[np.cos(angles), np.sin(angles), 0.6 * labels] + 0.05 * rng.normal(size=(1500, 3))
+    methods = ["itq", "ash:clusters"]
+    itq, clusters = hi.evaluate(rings, methods=methods, bits=32, labels=labels).scores
+    assert clusters.map > itq.map + 0.03
+
+
+def test_two_sided_codes_differ_by_side_and_still_retrieve():
+    hasher = hi.ASH(16, objective="paper", two_sided=True, n_anchors=200).fit(VECTORS)
+    hasher = import_model(*export_model(hasher))
+    queries, codes = hasher.transform_queries(VECTORS), hasher.transform(VECTORS)
+    assert not np.array_equal(queries, codes)
+    nearest = np.bitwise_count(queries[:, None] ^ codes).sum(axis=2).argmin(axis=1)
+    assert np.mean(LABELS[nearest] == LABELS) > 0.5  # by chance, one in eight
+
+
+@pytest.mark.parametrize(
+    ("hasher", "message"),
+    [
+        (hi.ITQ(0), "n_bits must be at least 1"),
+        (hi.ITQ(8193), "limit is 8,192"),
+        (hi.ITQ(8.0), "whole number"),
+        (hi.ITQ(metric="l1"), "metric must be one of"),
+        (hi.DPH(train_size="all"), "cannot stream"),
+        (hi.DPH(objective="clusters"), "objective must be one of neighbors, paper"),
+        (hi.PCAH(25), "at most one bit for each of the 24"),
+        (hi.ASH(two_sided=True), "two_sided needs"),
+        (hi.ASH(orthogonal="no"), "True or False"),
+        (hi.ASH(objective="paper", hidden_units=8), "no hidden units"),
+        (hi.ASH(objective="clusters", train_size="all"), "do not apply"),
+        (hi.ASH(2048, hidden_units=8), "do not apply"),
+    ],
+)
+def test_bad_parameters_are_refused(hasher, message):
+    with pytest.raises(InputError, match=message):
+        hasher.fit(VECTORS)
+    assert not hasher.is_fitted
+
+
+def test_bad_uses_are_refused():
+    with pytest.raises(NotFittedError):
+        hi.ITQ().transform(VECTORS)
+    with pytest.raises(InputError, match="have 5 dimensions"):
+        fitted("itq").transform(VECTORS[:, :5])
+    with pytest.raises(InputError, match="no rows"):
+        hi.ITQ().fit(VECTORS[:0])
+    with pytest.raises(InputError, match="no parameter bits"):
+        hi.ITQ().set_params(bits=8)
+    with pytest.raises(LimitError, match="lower train_size"):
+        hi.ITQ(train_size=600).fit(VECTORS, max_memory="1M")
+    with pytest.raises(LimitError, match="raise max_memory"):
+        hi.ASH(8192, objective="paper").fit(VECTORS, max_memory="500M")
+
+
+def test_works_in_scikit_learn():
+    from sklearn.base import clone
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    assert not clone(fitted("ash")).is_fitted
+    pipeline = clone(make_pipeline(StandardScaler(), hi.DPH(objective="paper")))
+    pipeline.set_params(dph__n_bits=16)
+    assert pipeline.fit(VECTORS, LABELS).transform(VECTORS).shape == (600, 2)
+
+
+def test_training_reports_progress_and_restores_blas():
+    calls, before = [], {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+    hi.ASH(8).fit(VECTORS, progress=lambda *call: calls.append(call))
+    assert {"sampling", "alternating", "refining"} <= {
+        s for s, done, total in calls if done == total
+    }
+    assert before.items() <= {p["filepath"]: p["num_threads"] for p in threadpool_info()}.items()
+
+
+def test_encoding_loads_no_training_code():
+    models = [export_model(fitted(name)) for name in METHODS]
+    script = """
+import pickle, sys, numpy
+from hashindex.hashers.registry import import_model
+for model in pickle.load(sys.stdin.buffer):
+    import_model(*model).transform_queries(numpy.ones(24, "f4"))
+print([m for m in sys.modules if m.startswith(("hashindex.learning", "scipy.sparse", "zarr"))])
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", script], input=pickle.dumps(models), stdout=subprocess.PIPE
+    )
+    assert run.stdout.strip() == b"[]"
