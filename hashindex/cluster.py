@@ -27,7 +27,8 @@ class Workers:
     """The workers behind an `executor=` argument, as they are when a call starts.
 
     A task may have a `home`, a pair (i, n). Those with the same one go to the same n-th of a Dask
-    cluster where they can, so that it keeps their files in memory.
+    cluster where they can, so that it keeps their files in memory. A task that `maps_files` runs
+    beside a worker that has a memory limit, and not in it.
     """
 
     def __init__(self, executor: Any) -> None:
@@ -91,13 +92,15 @@ class Workers:
     def _submit(self, task: Callable[[], Any]) -> Future[Any]:
         # As bytes, so that a worker reads the version first and a scheduler imports no Numba.
         packed = task if self._are_threads else self._dumps(task)
+        is_limited = self.task_bytes < sys.maxsize
+        run = run_beside_worker if is_limited and hasattr(task, "maps_files") else run_on_worker
         placing = {}
         if self._addresses and (home := getattr(task, "home", None)):
             shares = min(home[1], len(self._addresses))
             preferred = self._addresses[home[0] % shares :: shares]
             placing = {"workers": preferred, "allow_other_workers": True}
         try:
-            return self._executor.submit(run_on_worker, hashindex.__version__, packed, **placing)
+            return self._executor.submit(run, hashindex.__version__, packed, **placing)
         except Exception as error:
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -140,7 +143,7 @@ def connect(address: str) -> Any:
 
 
 def run_on_worker(version: str, task: Any) -> tuple[Any, Exception | None]:
-    """A task's result or its error. Every version of hashindex must keep this signature.
+    """A task's result or its error. Every version must keep this signature, and the next one's.
 
     An error is returned, since Dask would log a raised one with the task, credentials and all.
     """
@@ -156,6 +159,15 @@ def run_on_worker(version: str, task: Any) -> tuple[Any, Exception | None]:
             return None, cannot_see(missing.filename or f"its input ({error})")
         if not isinstance(error, HashIndexError):
             error.add_note(f"On a worker:\n{traceback.format_exc()}")
+        return None, error
+
+
+def run_beside_worker(version: str, task: bytes) -> tuple[Any, Exception | None]:
+    from hashindex.annex import call_in_annex
+
+    try:
+        return call_in_annex(run_on_worker, version, task)
+    except ClusterError as error:
         return None, error
 
 

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -104,8 +105,15 @@ def joined(batches):
 
 
 def worker_pids(client):
-    client.wait_for_workers(2, timeout=300)
-    return set(client.run(os.getpid).values())
+    """Those of two live workers, once a killed one has been replaced."""
+    while True:
+        client.wait_for_workers(2, timeout=300)
+        if len(pids := set(client.run(os.getpid, on_error="ignore").values())) == 2:
+            return pids
+
+
+def annexes(client):
+    return [child for pid in worker_pids(client) for child in psutil.Process(pid).children()]
 
 
 def test_searches_equal_the_local_ones(index, executor, tmp_path):
@@ -258,6 +266,21 @@ def test_a_worker_killed_during_a_search(index, client, lethal):
     assert_same(index.search(CODES[:200], executor=executor), index.search(CODES[:200]))
 
 
+def test_a_search_process_is_replaced_if_killed_and_ends_with_its_worker(index, client):
+    expected = index.search(CODES[:200], executor=client)
+    for annex in annexes(client):
+        annex.kill()
+    assert_same(index.search(CODES[:200], executor=client), expected)
+    annex = next(annex for annex in annexes(client) if annex.status() != psutil.STATUS_ZOMBIE)
+    annex.parent().kill()
+    with suppress(psutil.NoSuchProcess):
+        for _ in range(3_000):
+            if annex.status() == psutil.STATUS_ZOMBIE:
+                return
+            time.sleep(0.01)
+        pytest.fail("the search process outlived its worker")
+
+
 def test_a_process_pool_that_loses_a_worker(index):
     expected = list(joined(index.iter_search(CODES)))
     with process_pool() as pool:
@@ -281,6 +304,7 @@ def test_workers_survive_an_index_larger_than_their_memory(client, tmp_path, mon
         time.sleep(0.3)
         assert worker_pids(client) == before
         assert max(psutil.Process(pid).memory_info().rss for pid in before) < 0.8 * MEMORY_LIMIT
+        assert max(annex.memory_info().rss for annex in annexes(client)) > MEMORY_LIMIT
     hi.build_from_codes(queries, tmp_path / "index", overwrite=True)  # frees the disk
 
 

@@ -15,7 +15,6 @@ from hashindex.kernels.hits import Found, merge_hits
 from hashindex.progress import Progress
 from hashindex.results import Pairs
 from hashindex.search.duplicates import pairs_of_page
-from hashindex.search.residence import within_worker_memory
 from hashindex.search.searcher import Page, Searcher
 from hashindex.search.segment_search import Request
 from hashindex.search.shards import Shard, ShardGone
@@ -25,7 +24,7 @@ from hashindex.store.manifest import read_manifest
 Span = tuple[int, int]
 
 _SPANS_PER_SLOT = 4
-_SPAN_QUERIES = (64, 2**16)  # fewer would not share the reading of a segment
+_SPAN_QUERIES = (64, 2**18)  # fewer would not share the reading of a segment
 _BYTES_PER_HIT = 48
 _LEAST_HITS = 2**12
 _SPLIT = 8  # ways, for a span that has too many hits
@@ -53,12 +52,12 @@ class SearchTask:
     request: Request
     most_hits: int
     home: tuple[int, int] | None
+    maps_files = True
 
     def __call__(self) -> Found | ClusterError | None:
         """The hits; None if they are too many; or why the worker cannot open the rows."""
         try:
-            with within_worker_memory():
-                return self.find()
+            return self.find()
         except ShardGone as error:
             return cannot_see(f"the index ({error})")
 

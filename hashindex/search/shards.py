@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from hashindex.errors import DamagedIndexError
-from hashindex.search.residence import note_maps
 from hashindex.search.searcher import Searcher
 from hashindex.search.segment_search import SegmentSearch
 from hashindex.store.files import checksum
@@ -56,7 +55,6 @@ class Shard:
             snapshot = Snapshot(self.root, self._manifest, _sweep_kept())
         except (DamagedIndexError, FileNotFoundError) as error:
             raise ShardGone(str(error).partition(";")[0]) from None
-        note_maps(array for arrays in snapshot.parts.values() for array in arrays.values())
         snapshot.starts = [self.start + start for start in snapshot.starts]
         searcher = Searcher(snapshot, self._filter, 1, self.max_bytes)
         if self._mask is not None:
