@@ -12,7 +12,7 @@ import hashindex as hi
 from hashindex.errors import InputError, LockTimeoutError, StorageError
 from hashindex.store.files import ArrayFile
 from hashindex.store.parts import Part
-from hashindex.writing import table_plan
+from hashindex.writing import changing, table_plan
 
 pytestmark = pytest.mark.usefixtures("skip_syncing")
 
@@ -49,14 +49,17 @@ def test_missing_ids_stop_a_delete_unless_allowed(index):
     assert index.delete(1, missing_ok=True) == 0
 
 
-def test_single_adds_keep_few_segments_and_rewrite_few_rows(index, monkeypatch):
+@pytest.mark.parametrize("is_large", [True, False])
+def test_single_adds_keep_few_segments(index, monkeypatch, is_large):
+    if is_large:
+        monkeypatch.setattr(changing, "_QUICK_BYTES", 0)
     monkeypatch.setattr(table_plan, "MIN_ROWS", 16)
     written, most = [], 0
     for code in CODES[3_000:3_200]:
         index.add(code, progress=lambda stage, done, total: written.append(done))
         most = max(most, index.info()["segments"])
-    assert most <= 5
-    assert max(written) < 3_000
+    assert most <= (5 if is_large else 2)
+    assert (max(written) < 3_000) == is_large  # whether the first segment was left alone
     oracle.assert_exact(index, CODES[3_190:3_193], CODES[:3_200])
 
 

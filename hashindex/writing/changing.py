@@ -21,6 +21,9 @@ from hashindex.writing.segments import write_segment
 # An add takes in the last segments until the one before is this many times as large. So the
 # number of segments, and the times that a row is rewritten, grow with the logarithm of the rows.
 _SIZE_RATIO = 4
+# Rows that trickle in have paid for so many commits that a quick rewrite adds little. So once they
+# need tables they also take in segments up to this size, and searches have fewer to visit.
+_TRICKLE_ROWS, _QUICK_BYTES = 16, 128 * 2**20
 
 
 def add_rows(
@@ -47,7 +50,7 @@ def add_rows(
     n_rows = first.n_rows
     while (
         kept
-        and kept[-1].n_rows < max(table_plan.MIN_ROWS, _SIZE_RATIO * n_rows)
+        and _is_worth_merging(kept[-1], n_rows, rows.n_rows)
         and kept[-1].n_rows + n_rows <= manifests.MAX_SEGMENT_ROWS
     ):
         n_rows += kept[-1].n_rows
@@ -93,6 +96,13 @@ def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -
     )
     if segments != snapshot.manifest.segments:
         writer.commit(replace(snapshot.manifest, segments=segments))
+
+
+def _is_worth_merging(kept: KeptRows, n_merged: int, n_added: int) -> bool:
+    if kept.n_rows < max(table_plan.MIN_ROWS, _SIZE_RATIO * n_merged):
+        return True
+    is_quick = sum(array.nbytes for array in kept.segment.arrays.values()) <= _QUICK_BYTES
+    return is_quick and n_added <= _TRICKLE_ROWS and n_merged >= table_plan.MIN_ROWS
 
 
 def _total(runs: Sequence[KeptRows]) -> int:
