@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 
 from hashindex.errors import DamagedIndexError
+from hashindex.execution import cached_property
 
 METADATA = "zarr.json"
 # Files up to this size are read and checked on opening. A map would hold a descriptor.
@@ -78,11 +79,11 @@ class ArrayFile:
     dtype: str
     shape: tuple[int, ...]
 
-    @property
+    @cached_property
     def chunk(self) -> Path:
         return self.folder / (".".join("0" * len(self.shape)) or "0")
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 

@@ -61,7 +61,7 @@ class Part:
 
     def file(self, root: Path, name: str) -> ArrayFile:
         record = self.arrays[name]
-        return ArrayFile(root / self.name / name, record.dtype, record.shape)
+        return ArrayFile(root.joinpath(self.name, name), record.dtype, record.shape)
 
     def open(self, root: Path, *, check_all: bool = False) -> dict[str, np.ndarray]:
         """The arrays, with the size of each checked, and the bytes of the small ones."""
@@ -79,9 +79,10 @@ class Part:
         return arrays
 
     def verify(self, root: Path) -> None:
+        """Check the mapped arrays of an open part. `open` has checked its copies of the others."""
         for name, record in self.arrays.items():
-            file = self.file(root, name)
-            require_checksum(file, file.checksum(), record)
+            if (file := self.file(root, name)).size > SMALL_FILE:
+                require_checksum(file, file.checksum(), record)
 
 
 def require_checksum(file: ArrayFile, found: str, record: ArrayRecord) -> None:
