@@ -123,9 +123,9 @@ class Workers:
 def connect(address: str) -> Any:
     """A Dask client of a scheduler that has workers. It waits as long as Dask does for a peer."""
     distributed = import_extra("distributed", "dask", "a scheduler")
-    if not address.strip():
-        raise InputError("the scheduler's address is empty; give one such as tcp://host:8786")
     try:
+        # A client that fails on a malformed address would hang the exit for a minute.
+        distributed.comm.resolve_address(address)
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise ClusterError(

@@ -392,3 +392,10 @@ def test_an_unreachable_scheduler(index):
     assert result.exit_code == 1
     assert result.stderr.count("\n") == 1
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
+
+
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "nonsense://127.0.0.1", "127.0.0.1:port"])
+def test_a_malformed_address(index, address):
+    result = run("search", index.path, "0" * 12, "--scheduler", address)
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert "check the address" in result.stderr
