@@ -190,6 +190,13 @@ def test_the_encoding_kernel_equals_plain_algebra(width, n_bits, n_units, metric
     assert np.array_equal(hasher.transform(vectors), np.packbits(values > 0, axis=1))
 
 
+def test_a_pickled_hasher_encodes_alike_and_holds_no_processors_layout():
+    hasher = fitted("ash")
+    pickled = pickle.dumps(hasher)
+    assert b"Affine" not in pickled
+    assert np.array_equal(pickle.loads(pickled).transform(VECTORS), hasher.transform(VECTORS))
+
+
 def test_a_large_file_is_encoded_in_batches_on_threads(tmp_path):
     vectors = np.random.default_rng(0).integers(256, size=(70_000, 128), dtype=np.uint8)
     np.save(tmp_path / "x.npy", vectors)

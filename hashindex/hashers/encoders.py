@@ -3,7 +3,7 @@
 No encoder calls BLAS or sums across rows, so a row's code never depends on its batch.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class Encoder:
     def __init__(self, space: Space, model: Model, n_bits: int) -> None:
         self.space, self.model, self.n_bits = space, model, n_bits
         self._lay_out()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The layout depends on the processor, and a worker may have another.
+        return type(self), (self.space, self.model, self.n_bits)
 
     @staticmethod
     def sizes_agree(sizes: dict[str, int]) -> bool:

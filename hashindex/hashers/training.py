@@ -37,7 +37,7 @@ class Training:
     source: Source
     streamed: bool  # whether the method is to pass over every row of the source
     width: int  # how many principal axes the method works in
-    spare_bytes: int  # of the budget, beside the sample and its working copies
+    spare_bytes: int  # of the budget, beside the sample and its subspace
     executor: Executor | None
 
     def subspace(self) -> Subspace:
@@ -79,7 +79,8 @@ def start_training(
     progress("sampling", size, size)
     with serial_blas():
         space = _standardise_in_place(rows, row_numbers, hasher.metric == "cosine", job)
-        streamed, spare_bytes = hasher.train_size == "all", budget - size * row_bytes
+        streamed = hasher.train_size == "all"
+        spare_bytes = budget - 4 * size * (source.width + width)
         training = Training(
             rows, row_numbers, n_bits, job, space, source, streamed, width, spare_bytes, executor
         )

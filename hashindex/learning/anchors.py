@@ -1,6 +1,6 @@
 """Ties rows to anchors: ASH's similarity matrix S and sparse codes C, a block of rows at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,17 +22,24 @@ class Anchors:
     """Random rows of the sample. Two rows are similar when they are nearer than `threshold`."""
 
     SIMILAR_SHARE = 500 / 60_000  # the paper's 500 neighbours among CIFAR-10's rows
+    BY_PRODUCT = False
 
     def __init__(self, rows: np.ndarray, row_numbers: np.ndarray, count: int, job: Job) -> None:
         chosen = job.choose(len(rows), count)
         self.rows, self.row_numbers = rows[chosen], row_numbers[chosen]
         self._n_similar = max(1, round(len(chosen) * self.SIMILAR_SHARE))
-        self._prepare(rows, job)
+        self._references = References(self.rows, by_product=self.BY_PRODUCT)
+        if not self.BY_PRODUCT:
+            distances, _ = nearest(job.subsample(rows, 1024), self.rows, self._n_similar + 1, job)
+            self.threshold = float(np.sqrt(distances[:, -1]).mean())
 
-    def _prepare(self, rows: np.ndarray, job: Job) -> None:
-        distances, _ = nearest(job.subsample(rows, 1024), self.rows, self._n_similar + 1, job)
-        self.threshold = float(np.sqrt(distances[:, -1]).mean())
-        self._references = References(self.rows)
+    def __getstate__(self) -> dict[str, Any]:
+        # The references' layout depends on the processor, and a worker may have another.
+        return vars(self) | {"_references": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._references = References(self.rows, by_product=self.BY_PRODUCT)
 
     def tie(self, rows: np.ndarray, row_numbers: np.ndarray) -> Ties:
         found = Nearest(rows, min(_CODING_ANCHORS + 1, len(self.rows)))
@@ -49,9 +56,7 @@ class ProductAnchors(Anchors):
     """AIBC's ties: a row is similar to the anchors of largest inner product, and C is zero."""
 
     SIMILAR_SHARE = 0.05
-
-    def _prepare(self, rows: np.ndarray, job: Job) -> None:
-        self._references = References(self.rows, by_product=True)
+    BY_PRODUCT = True
 
     def tie(self, rows: np.ndarray, row_numbers: np.ndarray) -> Ties:
         found = Nearest(rows, self._n_similar)
