@@ -82,6 +82,17 @@ def test_damage_in_a_large_file_is_found_and_never_copied(path, monkeypatch):
             file.write_bytes(content)
 
 
+def test_damaged_padding_bits_cannot_overrun_a_scan(quick_path, monkeypatch):
+    """Stored codes are the queries of `duplicates`. These have under half of their bits set."""
+    monkeypatch.setattr(parts, "SMALL_FILE", 0)
+    codes = np.packbits(np.arange(65) < np.array([[26], [27], [32]]), axis=1)
+    hi.build_from_codes(codes, quick_path, n_bits=65).close()
+    codes[:, -1] |= 127
+    (file,) = quick_path.glob("segment-*/codes/0.0")
+    file.write_bytes(codes.tobytes())
+    assert hi.open(quick_path).duplicates(6).distances.tolist() == [1, 6, 5]
+
+
 def test_a_linked_folder_is_refused(path):
     for folder in (*path.glob("segment-*"), *path.glob("model-*/mean")):
         folder.rename(outside := path.parent / "outside")

@@ -39,7 +39,8 @@ def plane_lists(queries: np.ndarray, n_bits: int, n_planes: int) -> tuple[np.nda
     )
     listed = np.empty(length + 1, np.uint32)
     for query in range(len(queries)):
-        ones = 0
+        # A damaged stored code can have padding bits set, and counting them would overrun `listed`.
+        ones = -popcount(queries[query, queries.shape[1] - 1] & ((1 << (-n_bits & 7)) - 1))
         for byte in range(queries.shape[1]):
             ones += popcount(queries[query, byte])
         base, sign, flip = (n_bits + ones, -1, 0) if 2 * ones <= n_bits else (ones - n_bits, 1, 255)
