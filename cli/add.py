@@ -13,7 +13,10 @@ from .status import count, progress_bars, report
 
 @click.command(
     short_help="Add rows to an index.",
-    epilog=options.examples("hashindex add photos.hx new.npy --ids new-names.txt"),
+    epilog=options.examples(
+        "hashindex add photos.hx new.npy --ids new-names.txt",
+        "echo c3d4e1f0a5968778,cat.jpg | hashindex add phash.hx -",
+    ),
 )
 @options.index_argument
 @click.argument("source")
@@ -35,7 +38,10 @@ def add(
     lock_timeout: float,
     **reading_options: Any,
 ) -> None:
-    """Add the rows of SOURCE to INDEX, all or none. SOURCE is as for build, or one hex code."""
+    """Add the rows of SOURCE to INDEX, all or none. SOURCE is as for build, or one hex code.
+
+    The index's attributes are read from SOURCE's own table, unless --attribute names a file.
+    """
     from hashindex.sources.columns import open_column
 
     reading = Reading(**reading_options)

@@ -80,15 +80,21 @@ class Reading:
     def attributes(
         self, arguments: Sequence[str], source: str, kinds: Mapping[str, str]
     ) -> "dict[str, Column] | None":
-        """`kinds` are the types of the attributes that the index has already."""
+        """The index's own attributes, whose types are `kinds`, need not be named again."""
         columns = {}
-        for argument in arguments:
+        named = {argument.partition("=")[0].removesuffix(":text") for argument in arguments}
+        for argument in [*arguments, *(name for name in kinds if name not in named)]:
             declared, _, file = argument.partition("=")
             name = declared.removesuffix(":text")
-            if not name or name in columns or (not file and source == STDIN):
+            if not name or name in columns:
                 raise click.BadParameter(
                     f"give each attribute once, as NAME=FILE, not {argument!r}",
                     param_hint="--attribute",
+                )
+            if not file and not self._may_hold_columns(source):
+                raise click.UsageError(
+                    f"the attribute {name!r} cannot be read from {source}; give a table saved as "
+                    "a file, or name another file as --attribute NAME=FILE"
                 )
             place, column = _file_and_column(file) if file else (source, name)
             as_text = declared != name or kinds.get(name) == "str"
@@ -96,6 +102,17 @@ class Reading:
                 place, column, f"attribute {name}", as_text, self.allow_missing_chunks
             )
         return columns or None
+
+    @staticmethod
+    def _may_hold_columns(source: str) -> bool:
+        """A pipe can be read only once, and a file of one array has nothing beside it."""
+        from hashindex.sources.files import locate
+        from hashindex.sources.formats import format_of
+        from hashindex.sources.opening import is_hex
+
+        if source == STDIN or is_hex(source) or Path(source).is_fifo():
+            return False
+        return format_of(locate(source)) not in ("npy", "vecs", "bin", "json")
 
     @property
     def _array_options(self) -> dict[str, Any]:
