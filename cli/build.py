@@ -19,6 +19,7 @@ _DEFAULT_METHOD = "ash"
     short_help="Index vectors or existing codes.",
     epilog=options.examples(
         "hashindex build vectors.zarr photos.hx --bits 128 --metric cosine",
+        "hashindex build embeddings.npy notes.hx --metric cosine --store-vectors",
         "hashindex build hashes.csv pdq.hx --column pdq --id-column file --attribute year",
     ),
 )
@@ -27,10 +28,14 @@ _DEFAULT_METHOD = "ash"
 @click.option(
     "--method",
     type=options.choice(*METHODS),
-    help=f"How to learn codes from vectors. [default: {_DEFAULT_METHOD}]",
+    help="How to learn codes from vectors. [default: ash; bae with stored vectors or ip]",
 )
 @click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code.")
-@click.option("--metric", type=options.choice("l2", "cosine"), help="[default: l2]")
+@click.option("--metric", type=options.choice("l2", "cosine", "ip"), help="[default: l2]")
+@click.option(
+    "--store-vectors", is_flag=True, help="Keep the vectors, for search's --rerank and --recall."
+)
+@click.option("--float16", is_flag=True, help="Keep the vectors, in half the space.")
 @click.option(
     "--objective", metavar="NAME", help="What ash or dph trains for. [default: neighbors]"
 )
@@ -53,6 +58,8 @@ def build(
     method: str | None,
     bits: int | None,
     metric: str | None,
+    store_vectors: bool,
+    float16: bool,
     objective: str | None,
     train_size: int | str | None,
     seed: int | None,
@@ -71,7 +78,8 @@ def build(
     of hex hashes, the URL of one of these, or - for hashes on standard input.
     """
     reading = Reading(**reading_options)
-    learning = {"method": method, "metric": metric, "objective": objective}
+    learning: dict[str, Any] = {"method": method, "metric": metric, "objective": objective}
+    learning |= {"store-vectors": store_vectors or None, "float16": float16 or None}
     learning_flags = [
         f"--{name}"
         for name, value in (learning | {"train-size": train_size, "seed": seed}).items()
@@ -80,7 +88,7 @@ def build(
     kind = reading.kind_of(source)
     if kind == "codes" and learning_flags:
         raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} is read as codes")
-    if kind is None and method is None:
+    if kind is None and method is None and not (store_vectors or float16):
         raise click.UsageError(
             f"{source} could hold vectors or codes; add --codes to index it as it is, "
             f"or --method {_DEFAULT_METHOD} to learn codes from it"
@@ -98,8 +106,11 @@ def build(
         if kind == "codes":
             index = hi.build_from_codes(reading.open_codes(source, bits), path, **settings)
         else:
+            from hashindex.hashers.choice import default_method
+
+            settings["store_vectors"] = "float16" if float16 else store_vectors
             hasher = _hasher(
-                method or _DEFAULT_METHOD,
+                method or default_method(metric, store_vectors or float16),
                 n_bits=bits,
                 random_state=seed,
                 train_size=train_size,
@@ -109,6 +120,9 @@ def build(
             index = hi.build(vectors, path, hasher=hasher, metric=metric, **settings)
     with index:
         report(f"Indexed {count(len(index), 'code')} of {count(index.n_bits, 'bit')} in {path}.")
+        if recalls := index.info()["recall"]:
+            listed = ", ".join(f"{value:.3f} for {target}" for target, value in recalls.items())
+            report(f"Measured recall of the 10 nearest: {listed}.")
 
 
 def _hasher(method: str, **parameters: Any) -> Any:

@@ -21,6 +21,7 @@ _DEFAULT_K = 10
     short_help="Find the nearest rows, or all within a radius.",
     epilog=options.examples(
         "hashindex search photos.hx queries.npy -k 5 --where year=2020..2024",
+        "hashindex search notes.hx queries.npy --recall 0.95",
         "hashindex search phash.hx c3d4e1f0a5968778 --radius 10",
         "tail -f new-hashes.txt | hashindex search pdq.hx - --radius 31",
     ),
@@ -32,6 +33,20 @@ _DEFAULT_K = 10
 )
 @click.option(
     "-r", "--radius", type=click.IntRange(0), metavar="R", help="Every hit at distance R or less."
+)
+@click.option(
+    "--scoring",
+    type=options.choice("hamming", "asymmetric"),
+    help="asymmetric estimates true distances from the codes. [default: the index's]",
+)
+@click.option(
+    "--rerank", type=click.IntRange(1), metavar="N", help="Order the best N by true distance."
+)
+@click.option(
+    "--recall",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="P",
+    help="Find this share of the true nearest, such as 0.95.",
 )
 @options.filters
 @options.strategy
@@ -45,6 +60,9 @@ def search(
     queries: tuple[str, ...],
     k: int | None,
     radius: int | None,
+    scoring: str | None,
+    rerank: int | None,
+    recall: float | None,
     where: tuple[str, ...],
     allow: str | None,
     strategy: str,
@@ -55,13 +73,17 @@ def search(
     executor: Any,
     **reading_options: Any,
 ) -> None:
-    """Search INDEX exactly, by Hamming distance.
+    """Search INDEX exactly by Hamming distance, or for the true nearest vectors.
 
     QUERIES are files as for build, hex codes, or - for hashes on standard input, which are answered
     as they arrive. Each hit is a row of query (from 0), rank (from 1), id and distance.
     """
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
+    if rerank and recall:
+        raise click.UsageError("give --rerank or --recall, not both")
+    if radius is not None and (rerank or recall or scoring == "asymmetric"):
+        raise click.UsageError("--radius counts bits; use -k with --scoring, --rerank and --recall")
     if allow == STDIN and STDIN in queries:
         raise click.UsageError("standard input can hold the queries or the ids to allow, not both")
     reading = Reading(**reading_options)
@@ -75,6 +97,7 @@ def search(
         settings.update(strategy=strategy, progress=progress)
         settings["executor"] = executor
         if radius is None:
+            settings |= {"scoring": scoring, "rerank": rerank, "recall": recall}
             find = partial(index.iter_search, k=k or _DEFAULT_K, **settings)
         else:
             find = partial(index.iter_radius_search, radius=radius, **settings)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hashindex.hashers.agh import AGH as AGH
     from hashindex.hashers.aibc import AIBC as AIBC
     from hashindex.hashers.ash import ASH as ASH
+    from hashindex.hashers.bae import BAE as BAE
     from hashindex.hashers.base import Hasher as Hasher
     from hashindex.hashers.dph import DPH as DPH
     from hashindex.hashers.itq import ITQ as ITQ
@@ -67,6 +68,7 @@ _EXPORTS = {
     "hashers.agh": ["AGH"],
     "hashers.aibc": ["AIBC"],
     "hashers.ash": ["ASH"],
+    "hashers.bae": ["BAE"],
     "hashers.base": ["Hasher"],
     "hashers.dph": ["DPH"],
     "hashers.itq": ["ITQ"],

@@ -37,6 +37,10 @@ class FormatVersionError(HashIndexError):
     """The index was written by a newer hashindex."""
 
 
+class SourceChangedError(HashIndexError):
+    """The file from which an index re-ranks is gone or has changed."""
+
+
 class LockTimeoutError(HashIndexError):
     """Another writer holds the index."""
 

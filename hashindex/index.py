@@ -16,13 +16,15 @@ from hashindex.progress import Progress, no_progress
 from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
 from hashindex.search import duplicates
 from hashindex.search.assembly import to_hits, to_matches, to_neighbors
+from hashindex.search.efforts import measured_recalls
+from hashindex.search.goals import STRATEGIES
 from hashindex.search.view import View, pair_finder
 from hashindex.sources.base import Source
 from hashindex.sources.columns import open_column
 from hashindex.sources.opening import open_codes, open_vectors
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
-from hashindex.store.manifest import FORMAT_VERSION
+from hashindex.store.manifest import FORMAT_VERSION, VECTOR_TYPES
 from hashindex.store.snapshot import Snapshot, open_snapshot, verify_index
 from hashindex.validation import index_path, one_of, seconds, whole_number
 
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from hashindex.store.writer import Writer
     from hashindex.writing.resources import Resources
 
-STRATEGIES = ("auto", "scan", "probe")
 DEFAULT_LOCK_TIMEOUT = 30.0
 
 PathLike = str | os.PathLike[str]
@@ -125,6 +126,9 @@ class Index:
             "method": model.settings["method"] if model else "codes",
             "metric": view.hasher.metric_ if view.hasher else "hamming",
             "dimensions": view.hasher.n_features_in_ if view.hasher else None,
+            "scoring": view.hasher.default_scoring if view.hasher else "hamming",
+            "vectors": snapshot.manifest.vectors,
+            "recall": measured_recalls(snapshot) if snapshot.manifest.vectors else None,
             "ids": snapshot.manifest.id_kind,
             "attributes": dict(snapshot.manifest.attributes),
             "segments": len(snapshot.segments),
@@ -137,15 +141,22 @@ class Index:
         queries: Any,
         k: int = 10,
         *,
+        scoring: str | None = None,
+        rerank: int | None = None,
+        recall: float | None = None,
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
         executor: "Executor | None" = None,
     ) -> Neighbors:
-        """The k nearest rows to each query by Hamming distance, exactly.
+        """The k nearest rows to each query.
 
         Args:
             queries: Vectors, or codes for an index of codes: an array or a path.
+            scoring: "hamming" ranks the codes exactly. "asymmetric" estimates true distances from
+                them, and is the default for `BAE` and for the "ip" metric.
+            rerank: Measure the true distances of this many of the best rows, and return those.
+            recall: Return true distances, and this share of the true k nearest on average.
             strategy: "scan", "probe" or "auto". All give the same result.
             where: For each attribute a value, a list of values or an inclusive (low, high) tuple.
             allow: The only ids that may be returned.
@@ -153,15 +164,19 @@ class Index:
         """
         view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, no_progress, executor)
-        return to_neighbors(view.snapshot, pages, source.n_rows, k)
+        pages, kind = view.nearest(
+            searcher, source, k, strategy, scoring, rerank, recall, no_progress, executor
+        )
+        return to_neighbors(view.snapshot, pages, source.n_rows, k, kind)
 
     def iter_search(
         self,
         queries: Any,
         k: int = 10,
         *,
+        scoring: str | None = None,
+        rerank: int | None = None,
+        recall: float | None = None,
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
@@ -171,8 +186,9 @@ class Index:
         """As `search`, in batches that fit `max_memory`, without padding."""
         view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
         source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        request = searcher.nearest(k, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, progress, executor)
+        pages, _ = view.nearest(
+            searcher, source, k, strategy, scoring, rerank, recall, progress, executor
+        )
         return (to_hits(view.snapshot, page) for page in pages)
 
     def radius_search(
@@ -292,9 +308,7 @@ class Index:
                 view.snapshot.manifest, opened, ids, attributes, self._max_bytes
             )
             if rows.n_rows:
-                rows = replace_fields(
-                    rows, hasher=view.hasher if opened.kind == "vectors" else None
-                )
+                rows = replace_fields(rows, hasher=view.hasher)
                 resources = self._resources(progress, executor)
                 add_rows(writer, view.snapshot, manifest, rows, replace, resources)
         if isinstance(rows.ids, int):
@@ -372,6 +386,7 @@ def build(
     *,
     hasher: "Hasher | None" = None,
     metric: str | None = None,
+    store_vectors: bool | str = False,
     ids: Any = None,
     attributes: Any = None,
     tables: int | str = "auto",
@@ -384,8 +399,10 @@ def build(
     """Learn codes for vectors, given as an array or a path, and index them.
 
     Args:
-        hasher: By default `ASH()`. A copy of an unfitted one is fitted; a fitted one is used as is.
-        metric: "l2" (the default) or "cosine", unless the hasher has its own.
+        hasher: By default `ASH()`, or `BAE()` with stored vectors or the "ip" metric. A copy of an
+            unfitted one is fitted; a fitted one is used as is.
+        metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
+        store_vectors: True or "float16" keeps the vectors for `rerank`, and calibrates `recall`.
         ids: Integers or strings, one for each row. By default rows are numbered from 0.
         attributes: Columns of numbers or strings by name, for `where`.
         tables: How many lookup tables; 0 saves their space, and leaves only the scan.
@@ -394,9 +411,11 @@ def build(
     """
     from hashindex.hashers.choice import hasher_for_build
 
+    opened, vectors = open_vectors(source), _vector_type(store_vectors)
     return _build(
-        open_vectors(source),
-        hasher_for_build(hasher, metric),
+        opened,
+        hasher_for_build(hasher, metric, opened.width if vectors else None),
+        vectors,
         *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
     )
 
@@ -419,13 +438,22 @@ def build_from_codes(
     return _build(
         open_codes(codes, n_bits=n_bits),
         None,
+        None,
         *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
     )
+
+
+def _vector_type(wanted: Any) -> str | None:
+    if wanted is None or isinstance(wanted, bool | np.bool_):
+        return "float32" if wanted else None
+    name = np.dtype(wanted).name if wanted in (np.float16, np.float32) else wanted
+    return one_of(name, "store_vectors, unless True or False,", VECTOR_TYPES)
 
 
 def _build(
     source: Source,
     hasher: "Hasher | None",
+    vectors: str | None,
     path: PathLike,
     ids: Any,
     attributes: Any,
@@ -444,5 +472,7 @@ def _build(
     resources = Resources(
         max_memory, thread_count(threads), executor, progress, DEFAULT_LOCK_TIMEOUT
     )
-    build_index(index_path(path), source, hasher, ids, attributes, n_tables, overwrite, resources)
+    build_index(
+        index_path(path), source, hasher, ids, attributes, n_tables, vectors, overwrite, resources
+    )
     return Index(path, threads, max_memory)

@@ -11,6 +11,7 @@ import numpy as np
 from hashindex.budget import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.errors import InputError, NotFittedError
 from hashindex.execution import run_split, run_tasks, spans, thread_count
+from hashindex.hashers.decoder import Decoder
 from hashindex.hashers.encoders import Encoder, Model, Planes
 from hashindex.limits import MAX_BITS
 from hashindex.progress import Progress, no_progress
@@ -19,7 +20,7 @@ from hashindex.validation import one_of, whole_number
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
-METRICS = ("l2", "cosine")
+METRICS = ("l2", "cosine", "ip")
 
 _READ_BYTES = 32 * 2**20  # that one thread reads at a time
 _MOST_READ_BYTES = 2**31  # where a chunk is larger
@@ -32,7 +33,7 @@ class Hasher(ABC):
 
     Args:
         n_bits: The code length. By default the dimension, rounded up to 64, 128, 192 or 256.
-        metric: "l2" or "cosine". By default the one given to `build`, or else "l2".
+        metric: "l2", "cosine" or "ip". By default the one given to `build`, or else "l2".
         random_state: A seed, which fixes the codes; None draws a fresh one.
         train_size: How many random rows to train on. "all" streams over every row, in the
             methods that can.
@@ -49,6 +50,7 @@ class Hasher(ABC):
 
     encoders: ClassVar[tuple[type[Encoder], ...]] = (Planes,)
     streams: ClassVar[bool] = False  # whether train_size="all" is possible
+    for_decoding: ClassVar[bool] = False  # whether the codes are not meant for Hamming distance
 
     def fit(
         self,
@@ -71,9 +73,11 @@ class Hasher(ABC):
             checked, source, n_bits, max_memory, threads, progress, executor
         ) as training:
             learned = checked._learn(training)
-        model = {name: np.array(array, np.float32, order="C") for name, array in learned.items()}
-        (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
-        self._adopt(kind(training.space, model, n_bits), checked.get_params())
+            model = {name: np.array(part, np.float32, order="C") for name, part in learned.items()}
+            (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
+            encoder = kind(training.space, model, n_bits)
+            decoder = Decoder.fit(encoder, training, checked.metric or "l2")
+        self._adopt(encoder, decoder, checked.get_params())
         return self
 
     def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
@@ -111,6 +115,12 @@ class Hasher(ABC):
     def encode_bytes_per_row(self) -> int:
         """The memory that `encode` takes for each row, beside a few MiB for each thread."""
         return (self.n_bits_ + 7) // 8
+
+    @property
+    def default_scoring(self) -> str:
+        """How an index ranks these codes. Hamming distance loses an inner product's norms."""
+        metric = self.metric_ if self.is_fitted else self.metric
+        return "asymmetric" if self.for_decoding or metric == "ip" else "hamming"
 
     @property
     def is_fitted(self) -> bool:
@@ -182,9 +192,9 @@ class Hasher(ABC):
     def _learn(self, training: "Training") -> Model:
         """The arrays of one of the method's `encoders`."""
 
-    def _adopt(self, encoder: Encoder, params: dict[str, Any]) -> None:
+    def _adopt(self, encoder: Encoder, decoder: Decoder, params: dict[str, Any]) -> None:
         """Become fitted. `params` are those of the fit, whatever `set_params` does later."""
-        self.encoder_, self.params_ = encoder, params
+        self.encoder_, self.decoder_, self.params_ = encoder, decoder, params
         self.n_bits_, self.n_features_in_ = encoder.n_bits, len(encoder.space.mean)
         self.metric_ = params["metric"] or "l2"
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from hashindex.hashers.base import Hasher
 
-_NAMES = ("ash", "dph", "itq", "rr", "pcah", "lsh", "sh", "agh", "kmh", "aibc")
+_NAMES = ("ash", "dph", "itq", "rr", "pcah", "lsh", "sh", "agh", "kmh", "aibc", "bae")
 
 
 class _Methods(Mapping[str, "type[Hasher]"]):
@@ -56,13 +56,15 @@ def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarra
         "metric": hasher.metric_,
     }
     space = hasher.encoder_.space
-    return settings, {"mean": space.mean, "scale": np.array([space.scale]), **hasher.encoder_.model}
+    learned = hasher.encoder_.model | hasher.decoder_.model
+    return settings, {"mean": space.mean, "scale": np.array([space.scale]), **learned}
 
 
 def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]") -> "Hasher":
     """The hasher that `export_model` described. Kernels trust what passes these checks."""
     import numpy as np
 
+    from hashindex.hashers.decoder import Decoder
     from hashindex.hashers.space import Space
 
     try:
@@ -73,12 +75,13 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
             "dimensions": whole_number(settings["n_features"], "n_features", 1, MAX_DIMENSIONS),
             "bits": whole_number(settings["n_bits"], "n_bits", 1, MAX_BITS),
             "one": 1,
+            "four": 4,
         }
     except (InputError, KeyError, TypeError) as error:
         raise _damaged(f"its settings are not valid ({error})") from None
     space_shapes = {"mean": ("dimensions",), "scale": ("one",)}
     for kind in hasher.encoders:
-        if (shapes := kind.SHAPES | space_shapes).keys() == arrays.keys():
+        if (shapes := kind.SHAPES | Decoder.SHAPES | space_shapes).keys() == arrays.keys():
             break
     else:
         raise _damaged(f"{settings['method']} cannot encode with the arrays {sorted(arrays)}")
@@ -95,7 +98,9 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
         raise _damaged("its arrays do not match each other")
     model = {name: np.array(array, order="C") for name, array in arrays.items()}
     space = Space(hasher.metric == "cosine", model.pop("mean"), float(model.pop("scale")[0]))
-    hasher._adopt(kind(space, model, sizes["bits"]), hasher.get_params())
+    decoding = {name: model.pop(name) for name in Decoder.SHAPES}
+    decoder = Decoder(space, decoding, hasher.metric or "l2")
+    hasher._adopt(kind(space, model, sizes["bits"]), decoder, hasher.get_params())
     return hasher
 
 

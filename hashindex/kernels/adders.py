@@ -40,11 +40,13 @@ def _ternary(builder: Any, table: int, *inputs: Any) -> Any:
     return call_llvm(builder, "llvm.x86.avx512.pternlog.q.512", _STRIPE, *inputs, I32(table))
 
 
-def _full_adder(builder: Any, a: Any, b: Any, c: Any) -> tuple[Any, Any]:
+def full_adder(builder: Any, a: Any, b: Any, c: Any, invert: bool = False) -> tuple[Any, Any]:
+    """The sum and the carry of a, b and c; with `invert`, of a, b and c's complement."""
     if HAS_AVX512:
-        total = _ternary(builder, 0x96, a, b, c)
+        total = _ternary(builder, 0x69 if invert else 0x96, a, b, c)
         # The carry comes from b, c and the total, so that neither instruction needs a copy.
-        return total, _ternary(builder, 0xD4, b, c, total)
+        return total, _ternary(builder, 0x71 if invert else 0xD4, b, c, total)
+    c = builder.not_(c) if invert else c
     differ = builder.xor(a, b)
     return builder.xor(differ, c), builder.or_(builder.and_(a, b), builder.and_(differ, c))
 
@@ -55,14 +57,17 @@ def _majority(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.or_(builder.and_(a, b), builder.and_(builder.or_(a, b), c))
 
 
-def _add_group(builder: Any, counter: list[Any], next_plane: Any, size: int) -> None:
+def _add_group(
+    builder: Any, counter: list[Any], next_plane: Any, size: int, alternating: bool
+) -> None:
     """Add `size` planes, a power of two, to a counter held in stack slots (Harley and Seal)."""
 
     def carry_into(level: int) -> Any:
         if level == 0:
             return next_plane()
         inputs = carry_into(level - 1), carry_into(level - 1)
-        total, carry = _full_adder(builder, builder.load(counter[level - 1]), *inputs)
+        invert = alternating and level == 1
+        total, carry = full_adder(builder, builder.load(counter[level - 1]), *inputs, invert)
         builder.store(total, counter[level - 1])
         return carry
 
@@ -74,8 +79,18 @@ def _add_group(builder: Any, counter: list[Any], next_plane: Any, size: int) -> 
         carry = builder.and_(value, carry)
 
 
-def add_planes(builder: Any, counter: list[Any], stripe: Any, offsets: Any, count: Any) -> None:
-    """Add the planes at `count` word offsets from `stripe`; `count` is a multiple of 8."""
+def add_planes(
+    builder: Any,
+    counter: list[Any],
+    stripe: Any,
+    offsets: Any,
+    count: Any,
+    alternating: bool = False,
+) -> None:
+    """Add the planes at `count` word offsets from `stripe`; `count` is a multiple of 8.
+
+    With `alternating`, every second plane is complemented, at no cost.
+    """
     start = I64(0)
     for size in GROUP_SIZES:
         if size.bit_length() > len(counter):
@@ -88,7 +103,7 @@ def add_planes(builder: Any, counter: list[Any], stripe: Any, offsets: Any, coun
                 offset = builder.zext(builder.load(next(listed)), I64)
                 return load_as(builder, builder.gep(stripe, [offset]), _STRIPE)
 
-            _add_group(builder, counter, next_plane, size)
+            _add_group(builder, counter, next_plane, size, alternating)
         start = stop
 
 

@@ -13,6 +13,7 @@ from hashindex.kernels.jit import kernel, subroutine
 
 BLOCK_ROWS = 512
 PLANE_WORDS = BLOCK_ROWS // 64
+NORM_PLANES = 16  # that asymmetric scoring keeps beside each block
 MIN_COUNTER_BITS, MAX_COUNTER_BITS = 6, 14
 
 EVERY_ROW = np.full(PLANE_WORDS, ~np.uint64(0))

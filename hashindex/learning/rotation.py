@@ -28,12 +28,12 @@ def procrustes(correlation: np.ndarray) -> np.ndarray:
     return (left @ right).astype(np.float32)
 
 
-def itq_rotation(rows: np.ndarray, n_bits: int, job: Job) -> np.ndarray:
+def itq_rotation(rows: np.ndarray, n_bits: int, job: Job, rounds: int = _ITQ_ROUNDS) -> np.ndarray:
     """The orthonormal R that brings `rows @ R` closest to its signs."""
     n_weights = rows.shape[1] * n_bits
     most_rows = min(_ITQ_ROWS, max(_ITQ_ROWS // 4, _ITQ_PRODUCTS // n_weights))
     rows = np.ascontiguousarray(job.subsample(rows, most_rows))
-    rounds = min(_ITQ_ROUNDS, max(5, _ITQ_ROUNDS * _ITQ_PRODUCTS // (len(rows) * n_weights)))
+    rounds = min(rounds, max(5, _ITQ_ROUNDS * _ITQ_PRODUCTS // (len(rows) * n_weights)))
     rotation = random_rotation(rows.shape[1], n_bits, job)
 
     def correlation(block: slice) -> np.ndarray:

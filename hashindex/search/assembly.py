@@ -21,7 +21,9 @@ def no_ids(snapshot: Snapshot) -> np.ndarray:
     return np.empty(0, object if snapshot.manifest.id_kind == "str" else np.int64)
 
 
-def to_neighbors(snapshot: Snapshot, pages: Iterable[Page], n_queries: int, k: int) -> Neighbors:
+def to_neighbors(
+    snapshot: Snapshot, pages: Iterable[Page], n_queries: int, k: int, kind: type = np.int32
+) -> Neighbors:
     n_bytes = n_queries * k * (4 + bytes_per_id(snapshot))
     require_memory(n_bytes, "the result", "stream it with iter_search, or lower k")
     distances = ids = None
@@ -37,14 +39,14 @@ def to_neighbors(snapshot: Snapshot, pages: Iterable[Page], n_queries: int, k: i
         # Without a radius, every query has as many hits as the next.
         n_listed, count = len(lims) - 1, int(lims[1])
         for array, values, padding in (
-            (distances, near, _FARTHEST),
+            (distances, near, _FARTHEST if kind is np.int32 else np.inf),
             (ids, found, None if found.dtype == object else -1),
         ):
             rows = array[first : first + n_listed]
             rows[:, rank : rank + count] = values.reshape(n_listed, count)
             rows[:, rank + count :] = padding
     if distances is None or ids is None:
-        return Neighbors(np.empty((0, k), np.int32), no_ids(snapshot).reshape(0, k))
+        return Neighbors(np.empty((0, k), kind), no_ids(snapshot).reshape(0, k))
     return Neighbors(distances, ids)
 
 

@@ -1,8 +1,11 @@
 """A snapshot as queries see it: its hasher, and a searcher for each recent filter."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.execution import cached_property
@@ -10,15 +13,19 @@ from hashindex.hashers.registry import import_model
 from hashindex.progress import Progress, no_progress
 from hashindex.search import duplicates
 from hashindex.search.filters import NO_FILTER, Filter
+from hashindex.search.goals import STRATEGIES, Goal, scored_goal
 from hashindex.search.searcher import Page, Searcher
-from hashindex.search.segment_search import Request
+from hashindex.search.segment_search import Request, SegmentSearch
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_codes, open_vectors
 from hashindex.store.files import damaged
 from hashindex.store.snapshot import Snapshot
+from hashindex.validation import one_of
 
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
+    from hashindex.search.scorer import Scorer
+    from hashindex.search.shortlists import Shortlister
 
 _KEPT_FILTERS = 4
 _QUERY_BYTES = 32 * 2**20
@@ -39,6 +46,11 @@ class View:
             if self.hasher.n_bits_ != self.n_bits:
                 raise damaged(snapshot.root / model.part.name, "makes codes of another length")
         self._filtered: tuple[Searcher, ...] = ()
+        self._shortlisters: WeakKeyDictionary[SegmentSearch, Shortlister] = WeakKeyDictionary()
+        known = dict(previous._with_norms) if previous else {}
+        self._with_norms: dict[str, Mapping[str, np.ndarray]] = {
+            name: arrays for name, arrays in known.items() if name in snapshot.parts
+        }
 
     @cached_property
     def _unfiltered(self) -> Searcher:
@@ -80,6 +92,53 @@ class View:
         self.hasher.check_width(source.width)
         return source
 
+    def nearest(
+        self,
+        searcher: Searcher,
+        queries: Source,
+        k: int,
+        strategy: Any,
+        scoring: Any,
+        rerank: Any,
+        recall: Any,
+        progress: Progress,
+        executor: Any,
+    ) -> tuple[Iterator[Page], type]:
+        """The pages of a top-k search, and the type of their distances."""
+        strategy, vectors = one_of(strategy, "strategy", STRATEGIES), self.snapshot.manifest.vectors
+        if scoring is None and queries.kind == "codes":
+            scoring = "hamming" if recall is None else None
+        goal = scored_goal(self.hasher, vectors, k, strategy, scoring, rerank, recall)
+        if goal is None:
+            request = searcher.nearest(k, strategy)
+            return self.pages(searcher, queries, request, progress, executor), np.int32
+        if queries.kind != "vectors":
+            raise InputError("codes can be ranked only by Hamming distance; search with vectors")
+        if executor is None:
+            return self._pages(queries, self.scorer(searcher, goal).pages, progress), np.float32
+        from hashindex.search.scored_fan_out import scored_pages
+
+        find = partial(scored_pages, self, searcher, goal, executor)
+        return self._pages(queries, find, progress), np.float32
+
+    def scorer(self, searcher: Searcher, goal: Goal) -> "Scorer":
+        from hashindex.search.scorer import Scorer
+
+        assert self.hasher
+        return Scorer(searcher, self.hasher, goal, self._shortlister)
+
+    def _shortlister(self, search: SegmentSearch) -> "Shortlister":
+        if (lister := self._shortlisters.get(search)) is None:
+            from hashindex.search.shortlists import Shortlister, with_norms
+
+            assert self.hasher
+            decoder, name = self.hasher.decoder_, search.segment.record.part.name
+            if name not in self._with_norms:
+                self._with_norms[name] = with_norms(search.segment.arrays, decoder)
+            lister = Shortlister(self._with_norms[name], search.mask, search.start, decoder.metric)
+            self._shortlisters[search] = lister
+        return lister
+
     def pages(
         self,
         searcher: Searcher,
@@ -93,15 +152,23 @@ class View:
             from hashindex.search.fan_out import FanOut
 
             find_pages = FanOut(searcher, executor).pages
+
+        def find(rows: np.ndarray, first_row: int) -> Iterable[Page]:
+            if self.hasher and queries.kind == "vectors":
+                rows = self.hasher.encode(
+                    rows, first_row=first_row, queries=True, threads=self.threads
+                )
+            return find_pages(rows, request)
+
+        return self._pages(queries, find, progress)
+
+    def _pages(
+        self, queries: Source, find: Callable[[np.ndarray, int], Iterable[Page]], progress: Progress
+    ) -> Iterator[Page]:
         n_queries = queries.n_rows
         size = 1 if n_queries == 1 else queries.streaming_rows(_QUERY_BYTES, self.max_bytes // 2)
         for start in range(0, n_queries, size):
-            codes = queries.read(start, min(start + size, n_queries))
-            if self.hasher and queries.kind == "vectors":
-                codes = self.hasher.encode(
-                    codes, first_row=start, queries=True, threads=self.threads
-                )
-            for page in find_pages(codes, request):
+            for page in find(queries.read(start, min(start + size, n_queries)), start):
                 yield page._replace(first_query=start + page.first_query) if start else page
                 progress("searching", start + page.first_query + len(page.lims) - 1, n_queries)
 

@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from hashindex.errors import FormatVersionError, IndexNotFoundError
-from hashindex.limits import MAX_BITS, MAX_TABLES
+from hashindex.limits import MAX_BITS, MAX_ROWS, MAX_TABLES
 from hashindex.store.files import METADATA, checksum, damaged, node_metadata
 from hashindex.store.parts import Part
 from hashindex.validation import one_of, whole_number
 
 FORMAT_VERSION = 1
 MAX_SEGMENT_ROWS = 2**28
+VECTOR_TYPES = ("float32", "float16")
+_PARTITIONED_ROWS = 2**22  # a segment with vectors is sorted into cells in memory
+_LOCATION_KEYS = {"kind", "source", "array", "id_column", "allow_missing_chunks", "storage_options"}
 WRITER_FOLDER = "hashindex-writer"  # holds the lock; also marks a folder as an index
 _MAX_MANIFEST_BYTES = 2**28
 
@@ -27,11 +30,12 @@ class SegmentRecord:
     first_id: int | None  # where the ids count up from one number, and so are not stored
     key_bits: int  # 0 without tables
     live: Part | None = None  # the row mask, once a row is deleted
+    first_serial: int | None = None  # where the serials count up from one, and so are not stored
 
     @classmethod
     def from_json(cls, fields: Any) -> "SegmentRecord":
         n_rows = whole_number(fields["n_rows"], "n_rows", 1, MAX_SEGMENT_ROWS)
-        first_id = fields["first_id"]
+        first_id, serial = fields["first_id"], fields["first_serial"]
         return cls(
             Part.from_json(fields["part"]),
             n_rows,
@@ -39,6 +43,7 @@ class SegmentRecord:
             None if first_id is None else whole_number(first_id, "first_id", 0, 2**63 - n_rows),
             whole_number(fields["key_bits"], "key_bits", 0, 30),
             None if fields["live"] is None else Part.from_json(fields["live"]),
+            None if serial is None else whole_number(serial, "first_serial", 0, 2**62),
         )
 
 
@@ -53,6 +58,24 @@ class ModelRecord:
 
 
 @dataclass(frozen=True)
+class SourceRecord:
+    """A file that rows came from. A row's serial counts the rows of all the sources, in order."""
+
+    location: Mapping[str, Any]
+    fingerprint: str
+    n_rows: int
+
+    @classmethod
+    def from_json(cls, fields: Any) -> "SourceRecord":
+        location = fields["location"]
+        is_known = location.keys() <= _LOCATION_KEYS and location["kind"] == "vectors"
+        if not (is_known and isinstance(location["source"], str)):
+            raise ValueError("a source's location")
+        n_rows = whole_number(fields["n_rows"], "n_rows", 0, MAX_ROWS)
+        return cls(location, fields["fingerprint"], n_rows)
+
+
+@dataclass(frozen=True)
 class Manifest:
     n_bits: int
     tables: int | None  # None to choose for each segment
@@ -61,6 +84,9 @@ class Manifest:
     next_id: int = 0
     attributes: Mapping[str, str] = field(default_factory=dict)  # name to "int", "float" or "str"
     segments: tuple[SegmentRecord, ...] = ()
+    vectors: str | None = None  # the type in which they are stored
+    has_norms: bool = False  # whether segments store what asymmetric scoring adds to each row
+    sources: tuple[SourceRecord, ...] = ()  # of every row, or else empty
 
     @classmethod
     def from_json(cls, fields: Any) -> "Manifest":
@@ -76,7 +102,15 @@ class Manifest:
                 for name, kind in fields["attributes"].items()
             },
             tuple(map(SegmentRecord.from_json, fields["segments"])),
+            None if fields["vectors"] is None else one_of(fields["vectors"], "type", VECTOR_TYPES),
+            bool(fields["has_norms"]),
+            tuple(map(SourceRecord.from_json, fields["sources"])),
         )
+
+    @property
+    def segment_rows(self) -> int:
+        """The most rows that a write puts in one segment."""
+        return min(MAX_SEGMENT_ROWS, _PARTITIONED_ROWS) if self.vectors else MAX_SEGMENT_ROWS
 
     def parts(self) -> list[Part]:
         parts = [self.model.part] if self.model else []

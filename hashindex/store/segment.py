@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hashindex.execution import cached_property, spans
-from hashindex.kernels.planes import planes_shape
+from hashindex.kernels.planes import BLOCK_ROWS, NORM_PLANES, PLANE_WORDS, planes_shape
 from hashindex.kernels.tables import SKETCH_PADDING, Ring, make_ring
 from hashindex.limits import MAX_TABLES
 from hashindex.store import columns, masks
@@ -16,12 +16,39 @@ from hashindex.store.manifest import Manifest, SegmentRecord
 
 Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 
+# A segment with vectors and this many rows has an effort for each of these k and recall targets.
+CALIBRATED_ROWS = 2_048
+EFFORT_KS = (1, 2, 3, 5, 10, 20, 30, 50, 100)
+EFFORT_RECALLS = (0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995)
+
 
 def code_layout(n_rows: int, n_bits: int) -> Layout:
     return {
         "codes": ("uint8", (n_rows, -(-n_bits // 8))),
         "planes": ("uint64", planes_shape(n_rows, n_bits)),
     }
+
+
+def vector_layout(manifest: Manifest, n_rows: int) -> Layout:
+    layout: Layout = {}
+    if manifest.vectors:
+        layout["vectors"] = manifest.vectors, (n_rows, _dimensions(manifest))
+    if manifest.has_norms:
+        layout["norms"] = "uint16", (n_rows,)
+        layout["norm_planes"] = "uint64", (-(-n_rows // BLOCK_ROWS), NORM_PLANES, PLANE_WORDS)
+    return layout
+
+
+def cell_layout(n_cells: int, width: int, n_blocks: int, n_bits: int, has_norms: bool) -> Layout:
+    layout: Layout = {
+        "cell_centres": ("float32", (n_cells, width)),
+        "cell_starts": ("uint32", (n_cells + 1,)),
+        "cell_rows": ("uint32", (n_blocks * BLOCK_ROWS,)),
+        "cell_planes": ("uint64", planes_shape(n_blocks * BLOCK_ROWS, n_bits)),
+    }
+    if has_norms:
+        layout["cell_norm_planes"] = "uint64", (n_blocks, NORM_PLANES, PLANE_WORDS)
+    return layout
 
 
 def table_layout(n_rows: int, n_tables: int, key_bits: int) -> Layout:
@@ -86,6 +113,11 @@ class Segment:
             return rows + self.record.first_id
         return columns.take(columns.stored_column(self.arrays, "ids"), rows)
 
+    def serials(self, rows: np.ndarray) -> np.ndarray:
+        """The rows' places in the manifest's sources."""
+        first = self.record.first_serial
+        return self.arrays["serials"][rows] if first is None else rows + first
+
     def find(self, ids: Column) -> np.ndarray:
         """The live row that has each id, or −1."""
         if (first := self.record.first_id) is not None:
@@ -117,7 +149,15 @@ def _fits_layout(
 ) -> bool:
     """Kernels trust shapes, so those of a segment must agree, whatever its manifest says."""
     n_rows, n_bits = record.n_rows, manifest.n_bits
-    layout = code_layout(n_rows, n_bits)
+    layout = code_layout(n_rows, n_bits) | vector_layout(manifest, n_rows)
+    if "serials" in arrays or (manifest.sources and record.first_serial is None):
+        layout["serials"] = ("int64", (n_rows,))
+    if manifest.vectors and n_rows >= CALIBRATED_ROWS:
+        layout["efforts"] = ("float32", (len(EFFORT_KS), len(EFFORT_RECALLS), 3))
+    if {"cell_starts", "cell_rows"} <= arrays.keys():
+        n_cells = max(1, arrays["cell_starts"].size - 1)
+        n_blocks = max(1, arrays["cell_rows"].size // BLOCK_ROWS)
+        layout |= cell_layout(n_cells, _dimensions(manifest), n_blocks, n_bits, manifest.has_norms)
     if record.key_bits:
         bits = arrays.get("table_bits", np.empty(0))
         if bits.ndim != 2 or not 0 < len(bits) <= MAX_TABLES or bits.shape[1] < record.key_bits:
@@ -134,6 +174,11 @@ def _fits_layout(
     for name, kind in manifest.attributes.items():
         layout |= columns.column_layout(attribute_array(manifest, name), kind, n_rows)
     return _matches(arrays, layout)
+
+
+def _dimensions(manifest: Manifest) -> int:
+    """Opening the model checks this number."""
+    return manifest.model.settings.get("n_features", 0) if manifest.model else 0
 
 
 def _matches(arrays: Mapping[str, np.ndarray], layout: Layout) -> bool:

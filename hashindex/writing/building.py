@@ -14,11 +14,11 @@ from hashindex.errors import DamagedIndexError, IndexExistsError, InputError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
 from hashindex.sources.base import Source
-from hashindex.store import manifest as manifests
 from hashindex.store.files import checksum, sync
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
 from hashindex.store.parts import fresh_name, write_part
 from hashindex.store.writer import Writer, hold_target
+from hashindex.writing.keeping import with_source
 from hashindex.writing.labels import label_rows
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
@@ -34,24 +34,25 @@ def build_index(
     ids: Any,
     attributes: Any,
     tables: int | None,
+    vectors: str | None,
     overwrite: bool,
     resources: Resources,
 ) -> None:
     """`hasher` is None for codes. An unfitted one is fitted, so the caller passes a copy."""
     _require_apart(root, source)
     with hold_target(root, resources.lock_timeout, overwrite) as writer:
-        blank = Manifest(source.width, tables)
+        blank = with_source(_blank_manifest(source, hasher, tables, vectors), source)
         manifest, rows = label_rows(blank, source, ids, attributes, resources.max_bytes)
         is_long = source.n_rows * source.bytes_per_row >= RESUMABLE_BYTES and source.location()
-        job = _describe(source, hasher, tables) if is_long else None
+        job = _describe(source, hasher, blank) if is_long else None
         plan = _plan_to_resume(writer, job, overwrite)
         if plan is None:
-            plan = _start(writer, job, rows, hasher, resources)
+            plan = _start(writer, job, rows.split(blank.segment_rows), source, hasher, resources)
         if plan["model"]:
             model = ModelRecord.from_json(plan["model"])
             hasher = import_model(model.settings, model.part.open(root, check_all=True))
             manifest = replace(manifest, n_bits=hasher.n_bits_, model=model)
-        runs = replace(rows, hasher=hasher).split(manifests.MAX_SEGMENT_ROWS)
+        runs = replace(rows, hasher=hasher).split(manifest.segment_rows)
         try:
             segments = tuple(
                 write_segment(writer, manifest, [run], resources, name)
@@ -63,17 +64,28 @@ def build_index(
         writer.commit(replace(manifest, segments=segments))
 
 
+def _blank_manifest(
+    source: Source, hasher: Hasher | None, tables: int | None, vectors: str | None
+) -> Manifest:
+    """An index stores what its usual searches read. The rest can do without."""
+    is_decoded = hasher is not None and hasher.default_scoring == "asymmetric"
+    metric = hasher and (hasher.metric_ if hasher.is_fitted else hasher.metric)
+    has_norms = (is_decoded or vectors is not None) and metric != "ip"
+    tables = 0 if tables is None and is_decoded else tables
+    return Manifest(source.width, tables, vectors=vectors, has_norms=has_norms)
+
+
 def _require_apart(root: Path, source: Source) -> None:
     location = (source.location() or {}).get("source")
     if isinstance(location, str) and root.resolve().is_relative_to(Path(location).resolve()):
         raise InputError(f"{root} lies in the source; give the index a path of its own")
 
 
-def _describe(source: Source, hasher: Hasher | None, tables: int | None) -> dict[str, str]:
+def _describe(source: Source, hasher: Hasher | None, blank: Manifest) -> dict[str, str]:
     """What must be the same for finished work to count. Ids and attributes are written anew."""
 
     def settings() -> Iterator[Any]:
-        yield from (__version__, tables, source.width)
+        yield from (__version__, blank.tables, blank.vectors, source.width)
         if hasher:
             yield from (type(hasher).__name__, hasher.checked().get_params())
             if hasher.is_fitted:
@@ -110,23 +122,24 @@ def _plan_to_resume(
 def _start(
     writer: Writer,
     job: dict[str, str] | None,
-    rows: NewRows,
+    runs: list[NewRows],
+    source: Source,
     hasher: Hasher | None,
     resources: Resources,
 ) -> dict[str, Any]:
     """Store the model and name the segments. The segments' names come first in "parts"."""
-    names = [fresh_name("segment") for _ in rows.split(manifests.MAX_SEGMENT_ROWS)]
+    names = [fresh_name("segment") for _ in runs]
     model = None
     if hasher:
         if not hasher.is_fitted:
             hasher.fit(
-                rows.source,
+                source,
                 max_memory=resources.max_memory,
                 threads=resources.threads,
                 progress=resources.progress,
                 executor=resources.executor,
             )
-        hasher.check_width(rows.source.width)
+        hasher.check_width(source.width)
         settings, arrays = export_model(hasher)
         model = ModelRecord(settings, write_part(writer.root, "model", arrays))
         names.append(model.part.name)

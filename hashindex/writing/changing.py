@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.store import manifest as manifests
 from hashindex.store.columns import Column
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
@@ -14,6 +13,7 @@ from hashindex.store.parts import write_part
 from hashindex.store.snapshot import Snapshot
 from hashindex.store.writer import Writer
 from hashindex.writing import table_plan
+from hashindex.writing.keeping import with_source
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import KeptRows, NewRows, Rows
 from hashindex.writing.segments import write_segment
@@ -45,13 +45,14 @@ def add_rows(
                 "already; to update it, add with --replace (replace=True)"
             )
     kept = _without(snapshot, replaced)
-    first, *others = rows.split(manifests.MAX_SEGMENT_ROWS)
+    manifest = with_source(manifest, rows.source)
+    first, *others = rows.split(manifest.segment_rows)
     merged: list[Rows] = [first]
     n_rows = first.n_rows
     while (
         kept
         and _is_worth_merging(kept[-1], n_rows, rows.n_rows)
-        and kept[-1].n_rows + n_rows <= manifests.MAX_SEGMENT_ROWS
+        and kept[-1].n_rows + n_rows <= manifest.segment_rows
     ):
         n_rows += kept[-1].n_rows
         merged.insert(0, kept.pop())
@@ -84,7 +85,7 @@ def delete_rows(
 def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -> None:
     groups: list[list[KeptRows]] = []
     for kept in map(KeptRows.of, snapshot.segments):
-        if groups and _total(groups[-1]) + kept.n_rows <= manifests.MAX_SEGMENT_ROWS:
+        if groups and _total(groups[-1]) + kept.n_rows <= snapshot.manifest.segment_rows:
             groups[-1].append(kept)
         else:
             groups.append([kept])

@@ -13,7 +13,7 @@ from hashindex.sources.base import Source
 from hashindex.store import columns, masks
 from hashindex.store.columns import Column
 from hashindex.store.files import ArrayFile
-from hashindex.store.manifest import SegmentRecord
+from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.segment import Segment
 from hashindex.writing.resources import Resources, Tasks
 from hashindex.writing.tasks import encode_rows
@@ -48,6 +48,14 @@ class NewRows:
     def first_id(self) -> int | None:
         return self.ids + self.start if isinstance(self.ids, int) else None
 
+    def first_serial(self, manifest: Manifest) -> int:
+        """The rows' source is the manifest's last."""
+        return sum(source.n_rows for source in manifest.sources[:-1]) + self.start
+
+    def serial_batches(self, manifest: Manifest) -> Iterator[Column]:
+        first = self.first_serial(manifest)
+        return (np.arange(*span) + first for span in spans(self.n_rows, columns.BATCH_ROWS))
+
     def split(self, size: int) -> list["NewRows"]:
         return [replace(self, start=a, stop=b) for a, b in spans(self.stop, size, self.start)]
 
@@ -62,7 +70,9 @@ class NewRows:
         for start, stop in spans(self.stop, columns.BATCH_ROWS, self.start):
             yield self.attributes[name][start:stop]
 
-    def code_tasks(self, codes: ArrayFile, first_row: int, resources: Resources) -> Tasks:
+    def code_tasks(
+        self, files: Mapping[str, ArrayFile], first_row: int, resources: Resources
+    ) -> Tasks:
         source = self.source
         tasks: Tasks = {}
         size = task_rows(self.n_rows, source.bytes_per_row, source.chunk_rows)
@@ -70,7 +80,7 @@ class NewRows:
         for first, stop in spans(self.stop, size, self.start - self.start % size):
             start = max(first, self.start)
             section, row = source.section(start, stop), first_row + start - self.start
-            work = partial(encode_rows, section, self.hasher, start, stop, codes, row, max_bytes)
+            work = partial(encode_rows, section, self.hasher, start, stop, files, row, max_bytes)
             tasks[f"codes {start} {stop}"] = stop - start, work
         return tasks
 
@@ -107,9 +117,18 @@ class KeptRows:
         column = self.segment.attributes[name]
         return (columns.take(column, rows) for rows in self.segment.row_batches(self.live))
 
-    def copy_codes(self, codes: ArrayFile, first_row: int) -> None:
+    def first_serial(self, manifest: Manifest) -> int | None:
+        return self.record.first_serial if self.live is None else None
+
+    def serial_batches(self, manifest: Manifest) -> Iterator[Column]:
+        return map(self.segment.serials, self.segment.row_batches(self.live))
+
+    def copy_rows(self, files: Mapping[str, ArrayFile], first_row: int) -> None:
         for rows in self.segment.row_batches(self.live):
-            codes.write(first_row, self.segment.codes.take(rows, axis=0))
+            for name, file in files.items():
+                array = self.segment.arrays[name]
+                for start, stop in spans(len(rows), rows_within(_TASK_BYTES[0], array[:1].nbytes)):
+                    file.write(first_row + start, array.take(rows[start:stop], axis=0))
             first_row += len(rows)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import accumulate, chain
 
 from hashindex.execution import spans
+from hashindex.hashers.registry import import_model
 from hashindex.kernels.planes import BLOCK_ROWS
 from hashindex.kernels.tables import make_ring
 from hashindex.store import columns
@@ -12,18 +13,20 @@ from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.parts import Draft, fresh_name
 from hashindex.store.segment import (
+    CALIBRATED_ROWS,
     Layout,
     attribute_array,
     code_layout,
     id_table_layout,
     stored_id_kind,
     table_layout,
+    vector_layout,
 )
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources, Tasks
 from hashindex.writing.rows import KeptRows, Rows, task_rows
 from hashindex.writing.table_plan import plan_tables
-from hashindex.writing.tasks import write_planes, write_table
+from hashindex.writing.tasks import write_norm_planes, write_planes, write_table
 
 _PARALLEL_ROWS = 2**15  # a smaller segment is written before another thread could start
 
@@ -38,7 +41,9 @@ def write_segment(
     """`manifest` gives the code length and the columns. A resumed build gives the `name`."""
     draft = Draft(writer.root, name or fresh_name("segment"))
     *starts, n_rows = accumulate((run.n_rows for run in runs), initial=0)
-    codes, planes = _create(draft, code_layout(n_rows, manifest.n_bits))
+    layout = code_layout(n_rows, manifest.n_bits) | vector_layout(manifest, n_rows)
+    codes, planes, *_ = _create(draft, layout)
+    by_row = {name: file for name, file in draft.files.items() if not name.endswith("planes")}
 
     def run_stage(stage: str, tasks: Tasks, using: Resources) -> None:
         using.run(stage, {f"{draft.name} {key}": tasks[key] for key in tasks}, writer.journal)
@@ -48,9 +53,9 @@ def write_segment(
             run.segment.record.part.verify(writer.root)  # damage must not get a fresh checksum
             if run.record.live:
                 run.record.live.verify(writer.root)
-            run.copy_codes(codes, start)
+            run.copy_rows(by_row, start)
         else:
-            run_stage("encoding", run.code_tasks(codes, start, resources), resources)
+            run_stage("encoding", run.code_tasks(by_row, start, resources), resources)
 
     if n_rows < _PARALLEL_ROWS:
         resources = resources.inline()
@@ -58,16 +63,38 @@ def write_segment(
     for start, stop in spans(n_rows, task_rows(n_rows, codes.shape[1], BLOCK_ROWS)):
         work = partial(write_planes, codes, manifest.n_bits, start, stop, planes)
         tasks[f"planes {start} {stop}"] = stop - start, work
+        if manifest.has_norms:
+            work = partial(
+                write_norm_planes, by_row["norms"], start, stop, draft.files["norm_planes"]
+            )
+            tasks[f"norms {start} {stop}"] = stop - start, work
     run_stage("indexing", tasks, resources)
 
-    first_id = runs[0].first_id
-    if first_id is None or [run.first_id for run in runs] != [first_id + row for row in starts]:
-        first_id = None
+    if manifest.vectors and manifest.model and n_rows >= CALIBRATED_ROWS:
+        from hashindex.writing.calibration import calibrate
+
+        arrays = manifest.model.part.open(writer.root, check_all=True)
+        decoder = import_model(manifest.model.settings, arrays).decoder_
+        calibrate(draft, decoder, manifest.n_bits, resources)
+    first_serial = None
+    if manifest.sources:
+        first_serial = _first_of([run.first_serial(manifest) for run in runs], starts)
+        if first_serial is None:
+            batches = chain.from_iterable(run.serial_batches(manifest) for run in runs)
+            columns.write_column(draft, "serials", "int", n_rows, batches)
+    if (first_id := _first_of([run.first_id for run in runs], starts)) is None:
         _write_ids(draft, manifest, runs, n_rows, resources.max_bytes)
     for attribute, kind in manifest.attributes.items():
         batches = chain.from_iterable(run.attribute_batches(attribute) for run in runs)
         columns.write_column(draft, attribute_array(manifest, attribute), kind, n_rows, batches)
-    return SegmentRecord(draft.seal(resources.threads), n_rows, n_rows, first_id, key_bits)
+    part = draft.seal(resources.threads)
+    return SegmentRecord(part, n_rows, n_rows, first_id, key_bits, None, first_serial)
+
+
+def _first_of(firsts: list[int | None], starts: list[int]) -> int | None:
+    """The first run's first number, if the numbers count up through all the runs."""
+    first = firsts[0]
+    return first if first is not None and firsts == [first + row for row in starts] else None
 
 
 def _create(draft: Draft, layout: Layout) -> list[ArrayFile]:

@@ -3,7 +3,7 @@
 So a task runs alike on a thread and on a cluster's worker, and running it twice is harmless.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hashindex.kernels.planes import BLOCK_ROWS, slice_into_planes
 from hashindex.kernels.tables import Ring, count_buckets, fill_buckets
 from hashindex.sources.base import Source
 from hashindex.store.files import ArrayFile, sync
+from hashindex.writing.keeping import as_float16
 
 _BATCH_BYTES = 4 * 2**20  # stays in the processor's cache between reading and use
 _WRITE_BYTES = 16 * 2**20  # Linux caches long writes in huge pages, which speeds up lookups
@@ -24,18 +25,43 @@ def encode_rows(
     hasher: Hasher | None,
     start: int,
     stop: int,
-    codes: ArrayFile,
+    files: Mapping[str, ArrayFile],
     first_row: int,
     max_bytes: int,
 ) -> None:
-    """Write the codes of the source's rows `start` to `stop`, from `first_row` of the file."""
-    size = source.streaming_rows(_BATCH_BYTES, max_bytes * 3 // 4)
+    """Write the source's rows `start` to `stop`, from `first_row` of the files.
+
+    The files are "codes", and where the index has them "vectors" and "norms".
+    """
+    size = source.streaming_rows(
+        _BATCH_BYTES, max_bytes * 3 // 4 if len(files) == 1 else max_bytes // 6
+    )
     for first, last in spans(stop, size, start):
         rows = source.read(first, last)
-        encoded = hasher.encode(rows, first_row=first) if hasher else rows
-        codes.write(first_row + first - start, encoded)
+        encoded = (
+            hasher.encode(rows, first_row=first) if hasher and source.kind == "vectors" else rows
+        )
+        row = first_row + first - start
+        files["codes"].write(row, encoded)
+        if hasher and "norms" in files:
+            vectors = rows if source.kind == "vectors" else None
+            files["norms"].write(row, hasher.decoder_.norms(encoded, vectors))
+        if hasher and "vectors" in files:
+            is_halved = files["vectors"].dtype == "float16"
+            files["vectors"].write(
+                row, as_float16(rows, hasher.decoder_, first) if is_halved else rows
+            )
         del rows, encoded
-    sync(codes.chunk)
+    for file in files.values():
+        sync(file.chunk)
+
+
+def write_norm_planes(norms: ArrayFile, start: int, stop: int, planes: ArrayFile) -> None:
+    from hashindex.kernels.weighted import slice_norms
+
+    for first, last in spans(stop, _BATCH_BYTES // 4, start):
+        planes.write(first // BLOCK_ROWS, slice_norms(norms.read_rows(first, last)))
+    sync(planes.chunk)
 
 
 def write_planes(codes: ArrayFile, n_bits: int, start: int, stop: int, planes: ArrayFile) -> None:

@@ -1,0 +1,137 @@
+"""Estimates the distance from a float query to a code. Every fitted hasher has a decoder.
+
+In the standardised space a code decodes to x̂ = origin + bits @ directions, and
+
+    ‖q − x‖² ≈ ‖q‖² − 2 q·x̂ + norm
+
+where a row's norm is ‖x̂‖², corrected by what its code leaves out. Inner products need no norm.
+"""
+
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from hashindex.budget import rows_within
+from hashindex.execution import cached_property, spans
+from hashindex.hashers.encoders import Affine, Encoder, Model
+from hashindex.hashers.space import Space
+
+if TYPE_CHECKING:
+    from hashindex.hashers.training import Training
+
+_FITTED_ROWS, _TUNED_ROWS, _SAMPLE_BYTES = 16_384, 8_192, 32 * 2**20
+_SCRATCH_BYTES = 2**20
+_LARGEST_NORM = 2**15 - 1
+_FARTHEST = 1e12  # standardised; beyond it, float32 products could overflow
+
+
+class Queries(NamedTuple):
+    """Queries as scoring needs them. An estimate is `bases + factors × a sum in units`.
+
+    Under l2 an estimate is a squared distance.
+    """
+
+    vectors: np.ndarray  # float64; of length 1 under cosine
+    rows: np.ndarray  # standardised; under ip, scaled to length 1 instead
+    weights: np.ndarray  # of each bit, in units
+    bases: np.ndarray
+    factors: np.ndarray
+
+    def take(self, chosen: slice | np.ndarray) -> "Queries":
+        return Queries(*(array[chosen] for array in self))
+
+
+class Decoder:
+    SHAPES: ClassVar = {
+        "decoder_directions": ("bits", "dimensions"),
+        "decoder_origin": ("dimensions",),
+        "decoder_scoring": ("four",),
+    }
+
+    def __init__(self, space: Space, model: Model, metric: str) -> None:
+        self.space, self.model, self.metric = space, model, metric
+        self._directions, self._origin = model["decoder_directions"], model["decoder_origin"]
+        *self._blend, self._excess, unit = model["decoder_scoring"].tolist()
+        self._unit = max(unit, 1e-9)
+
+    @classmethod
+    def fit(cls, encoder: Encoder, training: "Training", metric: str) -> "Decoder":
+        from hashindex.learning.decoding import fit_decoder, tune_scoring
+
+        job, n_bits, space = training.job, training.n_bits, training.space
+        most = max(rows_within(_SAMPLE_BYTES, training.rows[0].nbytes), 2 * n_bits)
+        rows = training.rows[job.rng.permutation(len(training.rows))[: min(most, _FITTED_ROWS)]]
+        as_they_are = Space(False, np.zeros_like(space.mean), 1.0)
+        encoder = type(encoder)(as_they_are, encoder.model, n_bits)
+        codes = np.empty((len(rows), -(-n_bits // 8)), np.uint8)
+        job.each(lambda block: encoder.encode(rows[block], codes[block], 0, False), len(rows), 2048)
+        directions, origin = fit_decoder(codes, n_bits, rows, job)
+        rows, codes = rows[:_TUNED_ROWS], codes[:_TUNED_ROWS]
+
+        def decode(block: slice) -> np.ndarray:
+            return origin + _bits(codes[block], n_bits) @ directions
+
+        decoded, queries = np.vstack(list(job.map(decode, len(rows), 512))), rows[:1024]
+        if metric == "ip":
+            queries = _directions_of(queries + space.mean * space.scale)[0].astype(np.float32)
+        scoring = tune_scoring(rows, decoded, queries, n_bits, metric == "ip")
+        return cls(space, dict(zip(cls.SHAPES, (directions, origin, scoring), strict=True)), metric)
+
+    @cached_property
+    def _decode(self) -> Affine:
+        return Affine.of(self._directions, self._origin)
+
+    @cached_property
+    def _weigh(self) -> Affine:
+        return Affine.of(self._directions.T / -self._unit, np.zeros(len(self._directions)))
+
+    def standardise(self, vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
+        rows = self.space.standardise(vectors, first_row)
+        return rows.clip(-_FARTHEST, _FARTHEST, out=rows)
+
+    def norms(self, codes: np.ndarray, vectors: np.ndarray | None = None) -> np.ndarray:
+        """Half of each row's norm, in units. Without `vectors`, rows get the usual correction."""
+        from hashindex.learning.decoding import norm_terms
+
+        norms, n_bits = np.empty(len(codes), np.uint16), len(self._directions)
+        size = max(64, rows_within(_SCRATCH_BYTES, 4 * max(n_bits, len(self._origin))))
+        for start, stop in spans(len(codes), size):
+            decoded = self._decode(_bits(codes[start:stop], n_bits))
+            if vectors is None:
+                whole = np.einsum("ij,ij->i", decoded, decoded) + self._excess
+            else:
+                own, error, product = norm_terms(decoded, self.standardise(vectors[start:stop]))
+                whole = own + self._blend[0] * error + self._blend[1] * product
+            norms[start:stop] = np.rint(
+                whole.clip(0, 2 * self._unit * _LARGEST_NORM) / 2 / self._unit
+            )
+        return norms
+
+    def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:
+        wide, scale = vectors.astype(np.float64), self.space.scale
+        if self.metric == "ip":
+            directions, lengths = _directions_of(wide)
+            rows, factors = directions.astype(np.float32), lengths * (self._unit / scale)
+            bases = -np.einsum("ij,j->i", wide, self.space.mean + self._origin / np.float64(scale))
+        else:
+            rows, to_distance = self.standardise(vectors, first_row), scale**-2
+            if self.metric == "cosine":
+                wide, to_distance = _directions_of(wide)[0], to_distance / 2
+            bases = np.einsum("ij,ij->i", rows, rows - 2 * self._origin) * np.float64(to_distance)
+            factors = np.full(len(rows), 2 * self._unit * to_distance)
+        return Queries(wide, rows, self._weigh(rows), bases, factors)
+
+    def distances(self, estimates: np.ndarray) -> np.ndarray:
+        if self.metric != "ip":
+            estimates = np.maximum(estimates, 0)
+        with np.errstate(over="ignore"):
+            return (np.sqrt(estimates) if self.metric == "l2" else estimates).astype(np.float32)
+
+
+def _bits(codes: np.ndarray, n_bits: int) -> np.ndarray:
+    return np.unpackbits(codes, axis=1, count=n_bits).astype(np.float32)
+
+
+def _directions_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors * (1 / np.where(lengths > 0, lengths, 1))[:, None], lengths

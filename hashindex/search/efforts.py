@@ -1,0 +1,63 @@
+"""What a search must do to reach a recall: as a segment's calibration says, or by a check."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS, Segment
+from hashindex.store.snapshot import Snapshot
+
+_DELETED_COST = 2  # deletes may gather near the queries, so effort rises faster than their share
+
+
+class Effort(NamedTuple):
+    n_rows: int  # to score by their codes
+    n_candidates: int  # to measure
+    recall: float  # that held-out rows reached
+
+
+def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
+    """None without a calibration. Where it proves too little, every row is a candidate."""
+    if (table := segment.arrays.get("efforts")) is None:
+        return None
+    level = int(np.searchsorted(EFFORT_RECALLS, recall - 1e-9))
+    if level < len(EFFORT_RECALLS):
+        size = min(int(np.searchsorted(EFFORT_KS, k)), len(EFFORT_KS) - 1)
+        n_rows, n_candidates, reached = table[size, level].tolist()
+        deleted = 1 - segment.record.n_live / segment.n_rows
+        factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)
+        if 0 < n_candidates <= n_rows <= segment.n_rows:
+            return Effort(int(n_rows * factor), max(k, int(n_candidates * factor)), reached)
+    return Effort(segment.n_rows, segment.n_rows, 1.0)
+
+
+def is_long_enough(distances: np.ndarray, kth: np.ndarray, k: int, recall: float) -> np.ndarray:
+    """For each shortlist, whether the rows beyond it are unlikely to be among the true k.
+
+    `distances` are true ones, in the order of the estimates. The later half shows where rows at
+    the end of the shortlist lie: g standard deviations past the k-th distance. If errors are
+    normal, and rows grow exponentially in number with their estimate, a shortlist of n holds a
+    true neighbour with a chance of at least Φ(√(g² − 2 ln(n / k))).
+    """
+    from statistics import NormalDist
+
+    count = distances.shape[1]
+    later = distances[:, count // 2 :].astype(np.float64)
+    least = math.sqrt(NormalDist().inv_cdf(max(recall, 0.7)) ** 2 + 2 * math.log(count / k))
+    with np.errstate(invalid="ignore"):
+        return later.mean(axis=1) - kth > least * later.std(axis=1)
+
+
+def measured_recalls(snapshot: Snapshot) -> dict[str, float]:
+    """The recall of the 10 nearest that held-out rows reached, for the usual targets."""
+    return {str(aim): _measured_recall(snapshot.segments, 10, aim) for aim in (0.9, 0.95, 0.99)}
+
+
+def _measured_recall(segments: list[Segment], k: int, recall: float) -> float:
+    """The mean over the calibrated segments' rows. An index without any is searched exactly."""
+    efforts = [(calibrated_effort(each, k, recall), each.record.n_live) for each in segments]
+    pairs = [(effort.recall, n_rows) for effort, n_rows in efforts if effort]
+    if not pairs:
+        return 1.0
+    return round(sum(reached * n for reached, n in pairs) / sum(n for _, n in pairs), 4)
