@@ -79,7 +79,7 @@ def test_is_built_reopened_and_finds_stored_vectors(name, tmp_path):
     with hi.open(tmp_path / "x.hx") as index:
         assert index.hasher.get_params() == fitted(name).get_params()
         assert arrays(index.hasher) == arrays(fitted(name))
-        assert not index.search(VECTORS, k=1).distances.any()
+        assert not index.search(VECTORS, k=1, scoring="hamming").distances.any()
 
 
 @every_hasher
@@ -178,7 +178,9 @@ def test_the_encoding_kernel_equals_plain_algebra(width, n_bits, n_units, metric
     model = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     model |= {"mean": rng.normal(size=width) / 9, "scale": np.array([2.5])}
     settings = {"method": "ash", "params": {"metric": metric}, "metric": metric}
-    hasher = import_model(settings | {"n_features": width, "n_bits": n_bits}, model)
+    decoder = {"directions": (n_bits, width), "origin": (width,), "scoring": (4,)}
+    stored = model | {f"decoder_{name}": np.ones(decoder[name], np.float32) for name in decoder}
+    hasher = import_model(settings | {"n_features": width, "n_bits": n_bits}, stored)
     vectors = rng.normal(size=(203, width)).astype(np.float32)
     rows = vectors / np.linalg.norm(vectors, axis=1)[:, None] if metric == "cosine" else vectors
     rows = (rows - model["mean"]) * 2.5

@@ -210,7 +210,8 @@ def test_recall_holds_as_the_index_grows_drifts_and_shrinks(tmp_path):
     check()
     index.compact()
     index.verify()
-    check(QUERY_KINDS[:600] >= 3)  # the calibration is now that of the rows that are left
+    # One calibration now stands for the rows that are left, so queries come in their proportions.
+    check(np.flatnonzero(QUERY_KINDS[:470] >= 3))
 
 
 @pytest.mark.parametrize("factor", [1e-25, 1e25])

@@ -60,7 +60,8 @@ class Decoder:
 
         job, n_bits, space = training.job, training.n_bits, training.space
         most = max(rows_within(_SAMPLE_BYTES, training.rows[0].nbytes), 2 * n_bits)
-        rows = training.rows[job.rng.permutation(len(training.rows))[: min(most, _FITTED_ROWS)]]
+        order = np.random.default_rng(0).permutation(len(training.rows))
+        rows = training.rows[order[: min(most, _FITTED_ROWS)]]
         as_they_are = Space(False, np.zeros_like(space.mean), 1.0)
         encoder = type(encoder)(as_they_are, encoder.model, n_bits)
         codes = np.empty((len(rows), -(-n_bits // 8)), np.uint8)
