@@ -56,20 +56,54 @@ def hashes(column: Column) -> np.ndarray:
     return values
 
 
-def sorted_hashes(column: Column, max_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The hashes in order with their rows, one range of hashes at a time, so as to fit."""
-    n_ranges = 1 + len(column) * 56 // max_bytes
-    for number in range(n_ranges):
-        found, found_rows = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
+def _hash_ranges(
+    column: Column, n_ranges: int
+) -> Iterator[Iterator[tuple[np.ndarray, np.ndarray]]]:
+    """For each range of hashes in turn, batches of those in it with their rows."""
+
+    def batches(number: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for start, stop in spans(len(column), BATCH_ROWS):
+            keys, rows = hashes(column[start:stop]), np.arange(start, stop)
+            if n_ranges > 1:
+                chosen = np.flatnonzero((keys >> 32) * n_ranges >> 32 == number)
+                keys, rows = keys[chosen], rows[chosen]
+            yield keys, rows
+
+    return map(batches, range(n_ranges if len(column) else 0))
+
+
+def rows_sharing_hashes(column: Column, max_bytes: int) -> Iterator[int]:
+    """The rows whose hash another row has too. Rows of one hash come in order."""
+    for batches in _hash_ranges(column, 1 + len(column) * 24 // max_bytes):
+        keys = np.concatenate([keys for keys, _ in batches])
+        keys.sort()
+        shared = keys[1:][keys[1:] == keys[:-1]]
+        for start, stop in spans(len(column) if len(shared) else 0, BATCH_ROWS):
             keys = hashes(column[start:stop])
-            rows = np.flatnonzero((keys >> np.uint64(32)) * n_ranges >> np.uint64(32) == number)
-            found.append(keys[rows])
-            found_rows.append(rows + start)
-        keys, rows = np.concatenate(found), np.concatenate(found_rows)
-        del found, found_rows
-        order = np.argsort(keys)
-        yield keys[order], rows[order]
+            is_shared = shared.take(shared.searchsorted(keys), mode="clip") == keys
+            yield from (np.flatnonzero(is_shared) + start).tolist()
+
+
+def sorted_hashes(column: Column, max_bytes: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A segment's hashes in order with their rows, one range of hashes at a time, so as to fit."""
+    for batches in _hash_ranges(column, 1 + len(column) * 40 // max_bytes):
+        parts = [(keys, rows.astype(np.uint32)) for keys, rows in batches]
+        keys, rows = map(np.concatenate, zip(*parts, strict=True))
+        del parts
+        # A plain sort of keys with their places in the low bits is far quicker than argsort.
+        low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
+        order = np.arange(len(keys), dtype=np.uint64)
+        order |= keys & ~low_bits
+        order.sort()
+        order &= low_bits
+        keys, rows = keys[order.view(np.int64)], rows[order.view(np.int64)]
+        del order
+        # Keys that differ only in those bits are still in the order of their places.
+        ties = np.flatnonzero(keys[1:] ^ keys[:-1] <= low_bits)
+        ties = np.union1d(ties, ties + 1)
+        mended = ties[np.argsort(keys[ties])]
+        keys[ties], rows[ties] = keys[mended], rows[mended]
+        yield keys, rows
 
 
 def column_layout(name: str, kind: str, n_rows: int) -> dict[str, tuple[str, tuple[int, ...]]]:

@@ -33,13 +33,11 @@ def require_distinct(ids: Column, max_bytes: int) -> None:
         raise InputError(
             f"row {(ids == -1).argmax():,} has the id -1, which marks a missing hit; choose another"
         )
-    for hashes, rows in columns.sorted_hashes(ids, max_bytes):
-        shared = np.flatnonzero(hashes[1:] == hashes[:-1])
-        first_rows: dict[int | str, int] = {}
-        for row in map(int, np.union1d(rows[shared], rows[shared + 1]) if len(shared) else ()):
-            value = id_at(ids, row)
-            if first_rows.setdefault(value, row) != row:
-                raise InputError(
-                    f"the id {value!r} is given twice, for rows {first_rows[value]:,} and {row:,}; "
-                    "each row needs its own"
-                )
+    first_rows: dict[int | str, int] = {}
+    for row in columns.rows_sharing_hashes(ids, max_bytes):
+        value = id_at(ids, row)
+        if first_rows.setdefault(value, row) != row:
+            raise InputError(
+                f"the id {value!r} is given twice, for rows {first_rows[value]:,} and {row:,}; "
+                "each row needs its own"
+            )
