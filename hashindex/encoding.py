@@ -1,6 +1,8 @@
 """Writes codes to Zarr, .npy or hex, as other tools read them."""
 
+import binascii
 import contextlib
+import io
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 Target = str | os.PathLike | IO[bytes]
 Batch = tuple[Column, np.ndarray]  # ids and their codes
 
-_SUFFIXES = (".zarr", ".npy", ".txt", ".hex", ".csv", ".tsv", ".jsonl")
+_WITH_IDS = (".csv", ".tsv", ".jsonl")
+_SUFFIXES = (".zarr", ".npy", ".txt", ".hex", *_WITH_IDS)
 _READ_BYTES = 2**25
 _CHUNK_BYTES = 2**22
 
@@ -53,6 +56,8 @@ def encode(
         queries: encode as `transform_queries` does.
         ids_target: where to list the rows' ids, one on each line.
     """
+    if not hasattr(hasher, "check_width"):
+        raise InputError(f"hasher must be a fitted one, such as index.hasher, not {hasher!r:.60}")
     vectors, threads = open_vectors(source), thread_count(threads)
     hasher.check_width(vectors.width)
     budget = working_bytes(max_memory) // 2
@@ -78,8 +83,22 @@ def export_codes(
     progress: Progress = no_progress,
 ) -> int:
     """Write the codes that an index holds, in the order they were added, as `encode` does."""
-    batches = _reported(index.iter_codes(), "exporting", len(index), progress)
+    if not hasattr(index, "iter_codes"):
+        raise InputError("index must be an open index; pass hashindex.open(path)")
+    with_ids = ids_target is not None or _ending(target) in _WITH_IDS
+    stored = (
+        (segment.ids(rows) if with_ids else rows, segment.codes.take(rows, axis=0))
+        for segment in index._snapshot.segments
+        for rows in segment.row_batches(segment.live)
+    )
+    batches = _reported(stored, "exporting", len(index), progress)
     return _write(batches, len(index), index.n_bits, target, ids_target, overwrite)
+
+
+def _ending(target: Target) -> str:
+    if isinstance(target, str | os.PathLike):
+        return one_of(Path(target).suffix, "the ending of the output", _SUFFIXES)
+    return ".hex"
 
 
 def _reported(
@@ -100,11 +119,10 @@ def _write(
     ids_target: Target | None,
     overwrite: bool,
 ) -> int:
-    suffix = ".hex"
-    if isinstance(target, str | os.PathLike):
-        suffix = one_of(Path(target).suffix, "the ending of the output", _SUFFIXES)
-        if isinstance(ids_target, str | os.PathLike) and Path(ids_target) == Path(target):
-            raise InputError("the codes and the ids need a file each")
+    suffix = _ending(target)
+    paths = [Path(each) for each in (target, ids_target) if isinstance(each, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        raise InputError("the codes and the ids need a file each")
     with contextlib.ExitStack() as stack:
         if ids_target is not None:
             batches = _listing_ids(batches, stack.enter_context(_stream(ids_target, overwrite)))
@@ -144,10 +162,15 @@ def _write_zarr(batches: Iterator[Batch], shape: tuple[int, int], n_bits: int, p
         attributes={"n_bits": n_bits},
         config={"write_empty_chunks": True},
     )
-    done = 0
+    done, waiting = 0, np.empty((0, shape[1]), np.uint8)
     for _, codes in batches:
-        array[done : done + len(codes)] = codes
-        done += len(codes)
+        waiting = np.concatenate([waiting, codes])
+        ready = len(waiting)
+        if done + ready < shape[0]:  # Zarr would write a partial chunk again for each batch
+            ready -= ready % array.chunks[0]
+        if ready:
+            array[done : done + ready] = waiting[:ready]
+            done, waiting = done + ready, waiting[ready:]
 
 
 def _write_hex(batches: Iterator[Batch], n_bits: int, form: str, stream: IO[bytes]) -> None:
@@ -169,12 +192,14 @@ def _hex_digits(codes: np.ndarray, n_bits: int) -> np.ndarray:
         carried = codes[:, :-1] << (8 - spare)
         codes = codes >> spare
         codes[:, 1:] |= carried
-    digits = np.frombuffer(codes.tobytes().hex().encode(), np.uint8)
+    digits = np.frombuffer(binascii.hexlify(codes.tobytes()), np.uint8)
     return digits.reshape(len(codes), 2 * codes.shape[1])[:, spare // 4 :]
 
 
 @contextlib.contextmanager
 def _stream(target: Target, overwrite: bool) -> Iterator[IO[bytes]]:
+    if isinstance(target, io.TextIOBase):
+        raise InputError("the output is open as text; open it in binary mode")
     if not isinstance(target, str | os.PathLike):
         yield target
         return
