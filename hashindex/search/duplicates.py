@@ -32,7 +32,8 @@ def position_pairs(
                 pairs = pairs_of_page(page, positions, right is None)
                 if len(pairs.left):
                     yield pairs
-            progress("pairing", done := done + len(rows), left.n_rows)
+                progress("pairing", done + page.first_query + len(page.lims) - 1, left.n_rows)
+            done += len(rows)
 
 
 def pairs_of_page(page: Page, positions: np.ndarray, is_one_index: bool) -> Pairs:
