@@ -23,6 +23,9 @@ def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str
         if name not in index.attributes:
             known = ", ".join(index.attributes) or "none; store some with build --attribute"
             raise click.ClickException(f"the index has no attribute {name!r}; it has {known}")
+        names = "|".join(map(re.escape, index.attributes))
+        if re.match(rf'[^"].*?(?<=[\s&,])({names})\s*[<=>]', value):
+            raise _bad("give each condition a --where of its own")
         condition = _parse(operator, value, index.attributes[name])
         conditions[name] = _both(conditions[name], condition) if name in conditions else condition
     allowed = None if allow is None else read_ids(allow, "allow", index)
@@ -35,7 +38,9 @@ def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
         if kind != "str" and ".." in text:
             low, high = (_value(end, kind) if end.strip() else None for end in text.split("..", 1))
             return low, high
-        values = next(csv.reader(text.splitlines(keepends=True), skipinitialspace=True), [""])
+        quote = "'" if len(text) > 1 and text[0] == text[-1] == "'" else '"'  # as in SQL
+        lines = text.splitlines(keepends=True)
+        values = next(csv.reader(lines, quotechar=quote, skipinitialspace=True), [""])
         return [_value(value, kind) for value in values]
     bound, above = _value(text, kind), operator.startswith(">")
     if not operator.endswith("="):

@@ -10,6 +10,8 @@ import click
 
 import hashindex as hi
 
+from .status import count
+
 if TYPE_CHECKING:
     from hashindex.sources.base import Source
     from hashindex.sources.values import Column
@@ -50,6 +52,10 @@ class Reading:
 
     def open_for(self, index: Any, argument: str) -> "Source":
         """Rows to add to an index or to search it with."""
+        from hashindex.sources.opening import is_hex
+
+        if is_hex(argument):
+            self._check_typed_code(argument, index.n_bits)
         if index.hasher is None or self.kind_of(argument) == "codes":
             return self.open_codes(argument, index.n_bits)
         return self.open_vectors(argument)
@@ -58,6 +64,8 @@ class Reading:
         """Each file, all hex arguments together, or standard input as its lines arrive."""
         from hashindex.sources.opening import is_hex
 
+        for argument in filter(is_hex, arguments):
+            self._check_typed_code(argument, index.n_bits)
         if all(map(is_hex, arguments)):
             yield self.open_codes(list(arguments), index.n_bits)
             return
@@ -102,6 +110,24 @@ class Reading:
                 place, column, f"attribute {name}", as_text, self.allow_missing_chunks
             )
         return columns or None
+
+    def _check_typed_code(self, argument: str, n_bits: int) -> None:
+        """A short argument is more often a slip, or a number meant for -k, than a small code."""
+        from hashindex.sources.digits import digits_of
+
+        digits, expected = digits_of(argument), -(-n_bits // 4)
+        if self.layout not in (None, "hex") or not digits.strip("0"):
+            return
+        if len(digits) < expected and "x" not in argument.lower():
+            remedy = "if it lacks leading zeros, write them or put 0x in front"
+        elif len(digits) > expected and not digits.isdecimal() and not self.bit_order:
+            remedy = "give a code of the same length"
+        else:
+            return
+        raise click.ClickException(
+            f"{argument} is not a file, and has {count(len(digits), 'hex digit')} where the "
+            f"index's codes of {n_bits} bits have {expected}; {remedy}"
+        )
 
     @staticmethod
     def _may_hold_columns(source: str) -> bool:

@@ -24,7 +24,7 @@ from .verify import verify
 
 
 class _Verbs(click.Group):
-    """Ends an expected failure with one line, and a closed pipe with none."""
+    """Ends an expected failure or Ctrl-C with one line, and a closed pipe with none."""
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -36,6 +36,14 @@ class _Verbs(click.Group):
             context.exit(0)
         except (hi.HashIndexError, OSError) as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from None
+        except (KeyboardInterrupt, SystemError) as error:
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):  # how Numba reports Ctrl-C as a kernel returns
+                cause = cause.__cause__
+            if not isinstance(cause, KeyboardInterrupt):
+                raise
+            click.echo("\nInterrupted.", err=True)
+            context.exit(130)
         except MemoryError:
             raise click.ClickException(
                 "out of memory; lower --max-memory or ask for less"

@@ -1,6 +1,7 @@
 """Options that several verbs take."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -44,7 +45,18 @@ class CountOr(click.ParamType):
         return int(value)
 
 
-index_argument = click.argument("path", metavar="INDEX")
+def _check_order(context: click.Context, _: click.Parameter, path: str) -> str:
+    """build names its INDEX last and the other verbs first, so it is easily misplaced."""
+    if Path(path).is_file():
+        order = "SOURCE, then INDEX" if context.command.name == "build" else "INDEX first"
+        raise click.ClickException(
+            f"{path} is a file, not an index, which is a folder that build makes; "
+            f"{context.command.name} takes {order}"
+        )
+    return path
+
+
+index_argument = click.argument("path", metavar="INDEX", callback=_check_order)
 
 resources = _together(
     click.option(

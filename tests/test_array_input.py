@@ -452,7 +452,7 @@ def test_bytes_and_booleans_could_be_either_kind(tmp_path, stored, kind):
     ],
 )
 def test_a_column_is_kept_exactly(values, expected):
-    found = open_column(values, "ids").tolist()
+    found = open_column(values, "values").tolist()
     assert [(type(value), value) for value in found] == [(type(v), v) for v in expected]
 
 

@@ -365,3 +365,64 @@ def test_real_files_build_and_find_themselves(source, shape):
     index = hi.open("real.hx")
     assert shape in (None, (len(index), index.hasher.n_features_in_))
     assert column(3, f"search real.hx {DATA}/{source} -k 1") == ["0"] * len(index)
+
+
+def test_add_finds_the_attributes_in_its_table(photos):
+    Path("new.csv").write_text("size,hash,file,kind,year\n4,0001,e.jpg,12,2030\n")
+    run("add p.hx new.csv")
+    assert column(2, "search p.hx 0000 --where year=2030 --where kind=12") == ["e.jpg"]
+    assert "'year' cannot be read from -" in refusal("add p.hx -", 2, "0002,f.jpg\n")
+
+
+def test_swapped_arguments_are_told_as_such(photos):
+    assert "SOURCE, then INDEX" in refusal("build new.hx photos.csv --overwrite")
+    assert "INDEX first" in refusal("search photos.csv p.hx")
+    assert "is an index" in refusal("build p.hx new.hx")
+    assert Path("photos.csv").read_text() == PHOTOS
+
+
+def test_a_short_argument_is_a_code_only_with_0x(photos):
+    for line in ("search p.hx 010", "search p.hx 0100 5", "search p.hx photos.csv 5"):
+        assert "codes of 16 bits have 4" in refusal(line)
+    assert column(2, "search p.hx 0x100 -r 0") == ["b,c.jpg"]
+
+
+def test_conditions_written_as_in_sql(photos):
+    assert column(2, "search p.hx 0000 --where \"kind='dog','cat, big'\"") == ["b,c.jpg", "007"]
+    assert "of its own" in refusal("search p.hx 0000 --where 'kind=cat and year>2000'", 2)
+
+
+def test_vectors_given_to_an_index_of_codes(photos):
+    np.save("v.npy", VECTORS)
+    assert "these are vectors" in refusal("search p.hx v.npy")
+
+
+@pytest.mark.parametrize("in_kernel", [False, True])
+def test_ctrl_c_ends_without_a_traceback(photos, monkeypatch, in_kernel):
+    def interrupted(*args, **options):
+        if in_kernel:
+            raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(hi.Index, "iter_duplicates", interrupted)
+    assert run("duplicates p.hx -r 1", status=130).stderr.strip() == "Interrupted."
+
+
+def test_encoding_in_the_library_refuses_the_wrong_objects(photos):
+    index = hi.open("p.hx")
+    with pytest.raises(hi.InputError, match=r"index\.hasher"):
+        hi.encode(index, VECTORS, "out.npy")
+    with pytest.raises(hi.InputError, match="an open index"):
+        hi.export_codes("p.hx", "out.npy")
+    with pytest.raises(hi.InputError, match="binary mode"):
+        hi.export_codes(index, io.StringIO())
+
+
+def test_zarr_output_joins_batches_into_chunks(monkeypatch):
+    monkeypatch.setattr("hashindex.encoding._CHUNK_BYTES", 14)
+    codes = np.arange(50, dtype=np.uint8).reshape(25, 2)
+    index = hi.build_from_codes(codes, "c.hx")
+    monkeypatch.setattr("hashindex.store.columns.BATCH_ROWS", 64)
+    index.add(np.tile(codes, (7, 1)))
+    hi.export_codes(index, "c.zarr")
+    assert np.array_equal(zarr.open_array("c.zarr")[:], np.tile(codes, (8, 1)))

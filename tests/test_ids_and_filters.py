@@ -141,3 +141,31 @@ def test_bad_filters(labelled, options, message):
     index, codes, _ = labelled
     with pytest.raises(InputError, match=message):
         index.search(codes[0], **options)
+
+
+@pytest.mark.parametrize("mask", [np.arange(10) > 7, [False] * 8 + [True] * 2, True])
+def test_a_mask_deletes_nothing(tmp_path, mask):
+    index = hi.build_from_codes(np.eye(10, dtype=bool), tmp_path / "i")
+    with pytest.raises(InputError, match="not a mask"):
+        index.delete(mask)
+    assert len(index) == 10
+
+
+def test_conditions_in_other_forms(tmp_path):
+    codes, attributes = np.eye(4, dtype=bool), {"year": range(4), "kind": list("abab")}
+    index = hi.build_from_codes(codes, tmp_path / "i", attributes=attributes)
+    for wanted, ids in ((np.array(2), [2]), (range(2, 10**12), [2, 3]), (range(0, 4, 3), [0, 3])):
+        assert index.radius_search(codes[0], 4, where={"year": wanted}).ids.tolist() == ids
+    with pytest.raises(InputError, match="a value, a list"):
+        index.search(codes[0], where={"kind": {"$ne": "a"}})
+
+
+def test_hashes_that_differ_only_in_their_low_bits_are_sorted(monkeypatch):
+    keys = np.random.default_rng(0).integers(2**64, size=999, dtype=np.uint64)
+    keys &= np.uint64(7 << 61 | 0xFFF)
+    monkeypatch.setattr(columns, "hashes", lambda rows: keys[rows])
+    found, rows = map(
+        np.concatenate, zip(*columns.sorted_hashes(np.arange(999), 20_000), strict=True)
+    )
+    assert found.tolist() == sorted(keys.tolist()) == keys[rows].tolist()
+    assert len(set(rows)) == 999

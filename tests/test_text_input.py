@@ -323,3 +323,77 @@ def test_numbers_are_written_as_python_writes_them():
     assert text.split() == list(map(str, numbers * 200))
     floats = tabulation.lines(["d"], [np.array([0.1, -2.5], np.float32)], "jsonl")
     assert b"".join(floats) == b'{"d":0.1}\n{"d":-2.5}\n'
+
+
+@pytest.mark.parametrize(
+    "first", ["my cat.jpg {}", "cat, big.jpg,{}", "file,hash\ncat, big.jpg,{}"]
+)
+def test_a_first_row_that_splits_badly_is_not_taken_for_a_title(first):
+    gap = "," if "," in first else " "
+    with pytest.raises(InputError, match=r"line [12] "):
+        from_text(f"{first.format(A)}\nb.jpg{gap}{B}\nc.jpg{gap}{C}\nd.jpg{gap}{C}\n")
+
+
+def test_shorter_hashes_that_kept_their_zeros_are_not_padded():
+    with pytest.raises(InputError, match="36 bits, and 64"):
+        from_text("\n".join(value[:9] for value in HASHES), n_bits=64)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("v.csv", "0.5,-1.25,3.0,1.5e-01\n" * 3, "seems to hold vectors"),
+        ("v.txt", "0.5 -1.25 3.0 1.5e-01\n" * 3, "seems to hold vectors"),
+        ("r.json", json.dumps([{"id": "a", "hash": A}]), "list of records"),
+        ("r.jsonl", json.dumps({"id": "a", "hash": A}), "use CSV"),
+        ("h.csv.gz", "", "is compressed"),
+    ],
+)
+def test_a_file_of_another_kind_is_told_as_such(tmp_path, file, text, message):
+    (tmp_path / file).write_text(text)
+    with pytest.raises(InputError, match=message):
+        hi.open_codes(tmp_path / file)
+
+
+def test_objects_of_the_imagehash_package():
+    class ImageHash:
+        def __len__(self):
+            return 64
+
+        def __str__(self):
+            return A
+
+    for hashes in (ImageHash(), [ImageHash()], {"a.jpg": ImageHash()}):
+        assert hex_rows(hi.open_codes(hashes)) == [A]
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "name", "expected"),
+    [
+        ("a.csv", "To delete\n\nid\na\nb\n", "ids", ["a", "b"]),
+        ("a.csv", "# Exported today\n# by me\nid\na\nb\n", "ids", ["a", "b"]),
+        ("a.csv", "sep=,\nid\na\nb\n", "ids", ["a", "b"]),
+        ("a.csv", "a\nname\nb\n", "ids", ["a", "name", "b"]),
+        ("a.txt", "label\ncat\ndog\n", "labels", ["cat", "dog"]),
+        ("a.csv", "file,Class\na,cat\nb,dog\n", "labels", ["cat", "dog"]),
+    ],
+)
+def test_the_heading_of_a_column(tmp_path, file, text, name, expected):
+    (tmp_path / file).write_text(text)
+    assert open_column(tmp_path / file, name).tolist() == expected
+
+
+@QUICK
+@given(st.lists(st.from_regex(r"-?(0|[1-9][0-9]{0,8})\.[0-9]{0,12}(e-?[0-9])?", fullmatch=True)))
+def test_decimals_are_read_as_python_reads_them(values):
+    values = ["0.1", "-0.0", ".5", "7", "0.30000000000000004", *values]
+    column = open_column(io.BytesIO("\n".join(values).encode()), "size")
+    assert column.tobytes() == np.array(list(map(float, values))).tobytes()
+
+
+@QUICK
+@given(st.lists(st.text('ab",', min_size=1, max_size=40) | st.text("ab", min_size=7), min_size=1))
+def test_quotes_are_found_at_any_place_in_a_long_field(names):
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([("id", "hash"), *((n, A) for n in names)])
+    assert from_text(text.getvalue()).ids.tolist() == names

@@ -1,4 +1,4 @@
-"""Splits delimited text into fields, and reads fields as codes or integers.
+"""Splits delimited text into fields, and reads fields as codes or numbers.
 
 A field is the bytes `text[start:stop]`, so one parser serves files, lists and Arrow columns.
 """
@@ -29,7 +29,7 @@ BLANKS = 32  # as a delimiter: any run of spaces and tabs
 # Why `split_fields` stopped.
 DONE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, COMMENT_OR_ROW = range(4)
 
-_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _MINUS, _ZERO = b"\t\n\r \"#'-0"
+_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _MINUS, _POINT, _ZERO = b"\t\n\r \"#'-.0"
 _DIGITS = np.full(256, 255, np.uint8)
 _DIGITS[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _HASH_PREFIX = np.frombuffer(b"hash=", np.uint8)
@@ -66,9 +66,23 @@ def _field_end(text: np.ndarray, at: int, delimiter: int) -> int:
 
 
 @subroutine
+def _holds_quote(word: int) -> bool:
+    other = word ^ (_EACH_BYTE * _QUOTE)
+    return ((other - _EACH_BYTE) & ~other) >> 7 & _EACH_BYTE != 0
+
+
+@subroutine
+def _past_plain_words(text: np.ndarray, at: int, stop: int) -> int:
+    """Skips eight bytes at a time while none is a quote."""
+    while at + 8 <= stop and not _holds_quote(load_word(text, at)):
+        at += 8
+    return at
+
+
+@subroutine
 def _quoted_end(text: np.ndarray, start: int, delimiter: int) -> int:
     """Just past the closing quote; 0 if the quote is a plain character, -1 if the text ran out."""
-    at = start + 1
+    at = _past_plain_words(text, start + 1, len(text))
     while at < len(text):
         if text[at] != _QUOTE:
             at += 1
@@ -158,6 +172,10 @@ def copy_fields(
             at, stop = at + 1, stop - 1
             if text[at] == _APOSTROPHE and starts_formula(text, at, stop):
                 at += 1  # the apostrophe that keeps a spreadsheet from running it
+        while at + 8 <= stop and not (quoted and _holds_quote(load_word(text, at))):
+            for i in range(8):
+                out[_u(size + i)] = text[_u(at + i)]
+            at, size = at + 8, size + 8
         while at < stop:
             out[_u(size)] = text[_u(at)]
             size += 1
@@ -167,7 +185,7 @@ def copy_fields(
 
 @subroutine
 def _closes_at(text: np.ndarray, start: int, stop: int) -> bool:
-    at = start + 1
+    at = _past_plain_words(text, start + 1, stop - 1)
     while at < stop - 1:
         if text[at] == _QUOTE and text[at + 1] != _QUOTE:
             return False
@@ -299,3 +317,27 @@ def parse_integers(
             value = value * _u(10) + digit
         values[row] = -np.int64(value) if negative else np.int64(value)
     return -1
+
+
+@kernel
+def parse_decimals(text: np.ndarray, offsets: np.ndarray, values: np.ndarray) -> None:
+    """Read strings such as -12.5, of up to 15 digits. Any other string gives NaN.
+
+    The digits and the power of ten are then both exact, so one division rounds correctly.
+    """
+    for row in range(len(values)):
+        start, stop = offsets[row], offsets[row + 1]
+        negative = start < stop and text[start] == _MINUS
+        start += negative
+        valid = stop - start < 2 or text[start] != _ZERO or text[start + 1] == _POINT
+        digits, n_digits, scale, has_point = np.int64(0), 0, 1.0, False
+        for at in range(start, stop):
+            if text[_u(at)] == _POINT and not has_point:
+                has_point = True
+                continue
+            digit = np.int64(_DIGITS[text[_u(at)]])
+            valid &= digit <= 9
+            digits, n_digits = 10 * digits + digit, n_digits + 1
+            scale *= 10.0 if has_point else 1.0
+        value = digits / scale if valid and 0 < n_digits <= 15 else np.nan
+        values[row] = -value if negative else value

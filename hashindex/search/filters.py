@@ -48,8 +48,6 @@ class Filter:
         conditions = tuple(_condition(manifest, *item) for item in (where or {}).items())
         if allow is None:
             return cls(conditions, None, conditions)
-        if getattr(allow, "dtype", None) == np.dtype(bool):
-            raise InputError("allow takes ids, not a mask of booleans; pass ids[mask]")
         ids = as_id_kind(open_column(allow, "allow"), manifest.id_kind, "allow")
         arrays = (ids.offsets, ids.text) if isinstance(ids, Strings) else (ids,)
         return cls(conditions, ids, (conditions, *(checksum(array.data) for array in arrays)))
@@ -90,6 +88,15 @@ def _condition(manifest: Manifest, name: Any, wanted: Any) -> Condition:
         known = ", ".join(map(repr, manifest.attributes)) or "none"
         raise InputError(f"the index has no attribute {name!r}; it has {known}")
     kind = manifest.attributes[name]
+    if isinstance(wanted, Mapping | slice):
+        raise InputError(
+            f"the condition for {name!r} must be a value, a list of values or a (low, high) "
+            f"tuple, not {wanted!r:.60}"
+        )
+    if isinstance(wanted, np.ndarray):
+        wanted = wanted.tolist()
+    if isinstance(wanted, range) and wanted and wanted.step == 1 and kind == "int":
+        wanted = wanted[0], wanted[-1]
     if isinstance(wanted, tuple):
         if len(wanted) != 2:
             raise InputError(

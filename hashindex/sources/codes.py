@@ -33,6 +33,14 @@ class Codes(MatrixSource):
             raise InputError(f"layout {layout!r} needs integers; {matrix.name} is {matrix.dtype}")
         unit = {"bits": 1, "integers": 8 * matrix.dtype.itemsize}.get(layout, 8)
         width = whole_number(n_bits or columns * unit, f"the bits in {matrix.name}", 1, MAX_BITS)
+        if (
+            matrix.dtype.kind == "f"
+            and not _are_bits(matrix.read(0, min(1, matrix.shape[0]))).all()
+        ):
+            raise InputError(
+                f"row 0 of {matrix.name} holds a value that is not 0, 1 or -1, so these are "
+                "vectors where codes are needed; only an index that learned its codes takes vectors"
+            )
         if columns != -(-width // unit):
             raise wrong_width(matrix.name, columns * unit, width)
         self._layout, self._little = layout, bit_order == "little"
@@ -51,7 +59,7 @@ class Codes(MatrixSource):
     def _convert(self, stored: np.ndarray, rows: RowNumbers) -> np.ndarray:
         if self._layout == "bits":
             if stored.dtype != bool:
-                self._require((stored == 0) | (abs(stored) == 1), rows, "0, 1 or -1")
+                self._require(_are_bits(stored), rows, "0, 1 or -1")
                 stored = stored > 0
             return np.ascontiguousarray(np.packbits(stored, axis=1))
         if self._layout == "integers":
@@ -112,6 +120,10 @@ def wrong_width(name: str, found: int, expected: int) -> InputError:
     )
 
 
+def _are_bits(values: np.ndarray) -> np.ndarray:
+    return (values == 0) | (abs(values) == 1)
+
+
 def _lists_integers(matrix: Matrix, n_bits: int | None, layout: str | None) -> bool:
     """Whether a 1-D array holds one code in each element, rather than being one code."""
     if len(matrix.shape) != 1 or matrix.dtype.kind not in "iu":
@@ -142,7 +154,7 @@ def _infer_layout(matrix: Matrix, n_bits: int | None) -> str:
     if n_bits and dtype.itemsize > 1:
         return "packed" if columns == -(-n_bits // 8) > 1 else "integers"
     sample = matrix.read(0, min(n_rows, _SAMPLE_ROWS))
-    unpacked = not n_bits and columns > 1 and bool(((sample == 0) | (abs(sample) == 1)).all())
+    unpacked = not n_bits and columns > 1 and bool(_are_bits(sample).all())
     if dtype == np.uint8:
         if not (unpacked and columns >= 8 and sample.size >= 64 and sample.mean() > 0.1):
             return "packed"

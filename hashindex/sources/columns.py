@@ -1,5 +1,6 @@
 """Ids and attributes: one value for each row, from memory or from a file."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ def open_column(
             sources' integers as strings.
         allow_missing_chunks: read absent Zarr chunks as the fill value.
     """
+    if isinstance(values, str) and _is_absent(values):
+        raise InputError(
+            f"{values} does not exist; give {name} as the path of a file that lists the values, "
+            "or in Python as a list"
+        )
     if is_path(values):
         values = _from_file(locate(values), name, column, as_text, allow_missing_chunks)
     elif hasattr(values, "readable"):
@@ -39,6 +45,10 @@ def open_column(
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
         return Strings.from_list(list(map(str, found.tolist())))
     return found
+
+
+def _is_absent(path: str) -> bool:
+    return "://" not in path and not os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
 
 
 def _from_file(

@@ -19,6 +19,7 @@ ID_NAMES = ("id", "ids", "key", "path", "filepath", "file", "filename", "name", 
 
 _BLOCK_BYTES = 2**19
 _SAMPLE_LINES = 100
+_LISTED_COLUMNS = 30
 _PROBLEMS = {
     parsing.TOO_FEW_FIELDS: "has too few fields; complete or remove it",
     parsing.TOO_MANY_FIELDS: "has more fields than the first row; quote a value that holds the "
@@ -182,7 +183,9 @@ def column_number(wanted: str | int, header: Sequence[str], n_fields: int, name:
 
 
 def column_list(header: Sequence[str], n_fields: int) -> str:
-    return ", ".join(map(repr, header)) or f"columns 1 to {n_fields}, without names"
+    listed = ", ".join(map(repr, header[:_LISTED_COLUMNS]))
+    more = f" and {len(header) - _LISTED_COLUMNS:,} more" * (len(header) > _LISTED_COLUMNS)
+    return listed + more or f"columns 1 to {n_fields}, without names"
 
 
 def id_column_in(header: Sequence[str]) -> int | None:

@@ -44,11 +44,10 @@ class Notation:
                 raise InputError(f"{name} holds no codes; give n_bits (--bits) to start empty")
             usual = max(lengths, key=lambda length: (lengths[length], length), default=1)
             n_bits = whole_number(usual * self._digit_bits, f"the bits in {name}", 1, MAX_BITS)
-        elif 8 <= (longest := max(lengths, default=0)) <= n_bits // self._digit_bits - 8:
-            # Chance loses a few leading zeros, never eight from every value.
+        elif _are_shorter(digits, n_bits // self._digit_bits):
             raise InputError(
-                f"{name} holds codes of {longest * self._digit_bits:,} bits, and {n_bits:,} are "
-                "expected; give codes of the same length, with their leading zeros"
+                f"{name} holds codes of {max(lengths) * self._digit_bits:,} bits, and {n_bits:,} "
+                "are expected; give codes of the same length, with their leading zeros"
             )
         self.n_bits = n_bits
         self._parsed_bits = n_bits
@@ -103,6 +102,15 @@ class Notation:
             f"has {len(digits):,} digits where others have {expected:,}; mend it, or if leading "
             "zeros were lost, give the length as n_bits (--bits)"
         )
+
+
+def _are_shorter(digits: list[str], expected: int) -> bool:
+    """Whether values are codes of a smaller length, rather than having lost leading zeros."""
+    lengths = set(map(len, digits))
+    longest = max(lengths, default=0)
+    kept_zeros = len(lengths) == 1 and len(digits) > 1 and any(value[0] == "0" for value in digits)
+    # Chance loses a few leading zeros, never eight from every value.
+    return 8 <= longest <= expected - (1 if kept_zeros else 8)
 
 
 def _infer(name: str, digits: list[str], n_bits: int | None) -> str:

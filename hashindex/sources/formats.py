@@ -21,13 +21,18 @@ _FORMATS = {
     **dict.fromkeys([".h5", ".hdf5", ".hdf", ".h5ad"], "hdf5"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
+_UNREAD = {
+    ".npz": "is an archive; unzip it and give one of its .npy files",
+    **dict.fromkeys([".gz", ".bz2", ".xz", ".zst"], "is compressed; unpack it, or pipe it in as -"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".xlsx"], "is in a format that is not read; use CSV"),
+}
 _FLAT = {"npy": flat.open_npy, "vecs": flat.open_vecs, "bin": flat.open_bin}
 
 
 def format_of(file: File) -> str:
     """A folder is Zarr, and a file with no known ending is text."""
-    if file.suffix == ".npz":
-        raise InputError(f"{file.name} is an archive; unzip it and give one of its .npy files")
+    if file.suffix in _UNREAD:
+        raise InputError(f"{file.name} {_UNREAD[file.suffix]}")
     return "zarr" if file.is_folder() else _FORMATS.get(file.suffix, "text")
 
 
@@ -80,6 +85,11 @@ def open_matrix(
     except ValueError:
         raise InputError("the rows differ in length; give a matrix") from None
     return MemoryMatrix(values)
+
+
+def is_image_hash(value: Any) -> bool:
+    """Whether this is a result of the imagehash package, which prints as its hex."""
+    return type(value).__name__ == "ImageHash"
 
 
 def refuse_unused(what: str, **options: Any) -> None:

@@ -53,6 +53,11 @@ class HashList:
             if reader.ended or len(rows) > _MAX_HEADING_ROWS or _holds_data(rows):
                 break
             reader.read_more()
+        if column is None and rows and _is_vector(" ".join(rows[-1][1])):
+            raise InputError(
+                f"{name} seems to hold vectors, and text is read only as hashes; save them as "
+                ".npy, Zarr or Parquet"
+            )
         self._column = _hash_column(rows, column, n_bits, name)
         heading, self._header = _heading(rows, self._column)
         data = [fields for _, fields in rows[heading:]]
@@ -128,6 +133,12 @@ def _holds_data(rows: list[Row]) -> bool:
     return any(digits_of(field) for _, fields in rows for field in fields)
 
 
+def _is_vector(line: str) -> bool:
+    values = re.split(r"[\s,;\[\]]+", line)
+    fractions = sum(bool(re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?", v)) for v in values)
+    return fractions >= 4 and not any(map(_hashlike, values))
+
+
 def _split_best(reader: TextReader) -> tuple[str, list[Row]]:
     """The delimiter that lays bare the most digits, and the first rows split by it."""
     rows = reader.sample(",")
@@ -196,6 +207,8 @@ def _heading(rows: list[Row], column: int) -> tuple[int, list[str]]:
                 return count + 1, fields
         elif digits_of(field) or _could_be_damaged(field):
             break
+        elif any(len(digits_of(other)) >= 12 and _hashlike(other) for other in fields):
+            break  # a separator within a name has pushed the hash along
         count += 1
     if count == 0 or count == len(rows) or count == _MAX_HEADING_ROWS:
         return 0, []

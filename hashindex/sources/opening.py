@@ -12,7 +12,14 @@ from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
 from hashindex.sources.base import Source
 from hashindex.sources.codes import Codes, ReadyCodes, wrong_width
 from hashindex.sources.files import File, is_path, locate
-from hashindex.sources.formats import STRING_KINDS, TEXT, format_of, open_matrix, refuse_unused
+from hashindex.sources.formats import (
+    STRING_KINDS,
+    TEXT,
+    format_of,
+    is_image_hash,
+    open_matrix,
+    refuse_unused,
+)
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, whole_number
 
@@ -150,7 +157,7 @@ def natural_kind(
 
 def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[Any, str | None]:
     """Python's bytes and integers as arrays, which NumPy would truncate or round."""
-    if isinstance(source, bytes | bytearray | int | np.integer):
+    if isinstance(source, bytes | bytearray | int | np.integer) or is_image_hash(source):
         source = [source]
     if not isinstance(source, list | tuple):
         return source, layout

@@ -111,5 +111,6 @@ def as_rows(matrix: Matrix, kind: str, max_width: int) -> Matrix:
     if len(matrix.shape) != 2:
         raise InputError(
             f"{matrix.name} has shape {matrix.shape}; give {kind} as a matrix with one in each row"
+            + ", as array.reshape(len(array), -1) makes it" * (len(matrix.shape) > 2)
         )
     return matrix

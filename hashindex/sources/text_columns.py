@@ -25,6 +25,8 @@ from hashindex.strings import Strings
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _LOCAL_NUMBER = re.compile(r"-?\d+,\d+|-?\d{1,3}(?:[,\s]\d{3})+(?:[.,]\d+)?|-?[\d.]+,\d+")
 _MISSING = re.compile(r"|n/?a|nan|null|none|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_MAX_TITLES = 5
+_LABEL_NAMES = ("labels", "label", "class", "category", "target")
 _HEADERS = (*ID_NAMES, "label", "labels")
 
 
@@ -74,10 +76,10 @@ def numbers_or_strings(strings: Strings, name: str) -> Column:
         sample
     ):
         return column
+    if (floats := _floats(column)) is not None:
+        return floats
     values = column.tolist()
     others = [row for row, value in enumerate(values) if not _NUMBER.fullmatch(value)]
-    if not others:
-        return np.array(values, np.float64)
     flawed = [row for row in others if _LOCAL_NUMBER.fullmatch(values[row])]
     if len(others) < len(values):
         gaps_only = all(_MISSING.fullmatch(values[row]) for row in others)
@@ -89,6 +91,21 @@ def numbers_or_strings(strings: Strings, name: str) -> Column:
         f"row {flawed[0]:,} of {name} holds {values[flawed[0]][:40]!r} among numbers; write each "
         "as in 1234.5, or keep all as text with as_text=True (--attribute NAME:text)"
     )
+
+
+def _floats(strings: Strings) -> np.ndarray | None:
+    floats = Spool(np.float64)
+    for start, stop in spans(len(strings), ROWS_AT_ONCE):
+        offsets, part = strings.offsets[start : stop + 1], np.empty(stop - start)
+        parsing.parse_decimals(strings.text, offsets, part)
+        if len(others := np.flatnonzero(np.isnan(part)).tolist()):
+            values = strings[start:stop].tolist()
+            values = [values[row] for row in others]
+            if not all(map(_NUMBER.fullmatch, values)):
+                return None
+            part[others] = np.array(values, np.float64)
+        floats.append(part)
+    return floats.finish()
 
 
 def _delimiter(reader: TextReader) -> str | None:
@@ -105,8 +122,13 @@ def _delimiter(reader: TextReader) -> str | None:
 
 def _list_heading(rows: list[Row], own_name: str, table: bool) -> int:
     first, *rest = [fields[0] for _, fields in rows]
-    if first.casefold().replace("_", "") in (*(_HEADERS if table else ["id"]), own_name):
-        return 1
+    own_names = ("labels", "label") if own_name == "labels" else (own_name,)
+    for number, (line, fields) in enumerate(rows[: _MAX_TITLES if table else 1]):
+        if fields[0].casefold().replace("_", "") in (*(_HEADERS if table else ["id"]), *own_names):
+            # What comes before a header is a title only if it is marked or set apart.
+            marked = all(above[0].startswith(("# ", "sep=")) for _, above in rows[:number])
+            if marked or line > rows[number - 1][0] + 1 > 1:
+                return number + 1
     return int(
         table and bool(rest) and not _NUMBER.fullmatch(first) and all(map(_NUMBER.fullmatch, rest))
     )
@@ -130,6 +152,8 @@ def _table_heading(
         return position, titles + bool(has_header)
     if own_name in names:
         return column_number(own_name, header, n_fields, file), titles + 1
+    if own_name == "labels" and len(labels := set(names) & set(_LABEL_NAMES)) == 1:
+        return names.index(labels.pop()), titles + 1
     if own_name in ID_ROLES and (found := id_column_in(header)) is not None:
         return found, titles + 1
     raise InputError(

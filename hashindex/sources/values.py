@@ -62,6 +62,8 @@ def _from_array(array: np.ndarray, name: str) -> Column:
     if array.ndim != 1:
         raise InputError(f"{name} has shape {array.shape}; give one value for each row")
     kind = array.dtype.kind
+    if kind == "b" and name in ID_ROLES:
+        raise _mask_for_ids(name)
     if kind == "u" and len(array) and array.max() >= 2**63:
         raise _too_large(name, int(array.argmax()))
     if kind in "biu":
@@ -77,7 +79,10 @@ def _from_array(array: np.ndarray, name: str) -> Column:
 
 
 def _from_list(values: list[Any], name: str) -> Column:
-    kinds = {_kind(cls) for cls in set(map(type, values))}
+    classes = set(map(type, values))
+    if name in ID_ROLES and classes & {bool, np.bool_}:
+        raise _mask_for_ids(name)
+    kinds = set(map(_kind, classes))
     if kinds <= {"int"}:
         try:
             return np.fromiter(map(int, values), np.int64, len(values))
@@ -133,6 +138,11 @@ def _survives(value: str) -> bool:
         return value.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape") == value
     except UnicodeEncodeError:
         return False
+
+
+def _mask_for_ids(name: str) -> InputError:
+    """Read as numbers, a mask would name rows 0 and 1."""
+    return InputError(f"{name} must list ids, not a mask of booleans; pass ids[mask]")
 
 
 def _too_large(name: str, row: int) -> InputError:

@@ -12,7 +12,7 @@ from hashindex.execution import spans
 from hashindex.sources.codes import Codes
 from hashindex.sources.digits import Notation
 from hashindex.sources.files import File
-from hashindex.sources.formats import format_of, refuse_unused
+from hashindex.sources.formats import format_of, is_image_hash, refuse_unused
 from hashindex.sources.hash_lists import HashList
 from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
 from hashindex.sources.spool import Spool
@@ -46,6 +46,8 @@ def _open_json(
     if isinstance(content, tuple):
         return open_pairs(content, name, id_column, **options)
     values = np.fromiter(content if isinstance(content, list) else [content], object)
+    if len(values) and isinstance(values[0], tuple):
+        raise InputError(f"{name} is a list of records; give an object from ids to hex, or a CSV")
     return open_strings(MemoryMatrix(values, name), **options)
 
 
@@ -69,7 +71,7 @@ def open_strings(
     """An array with a written code in each element."""
     if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
         raise InputError(
-            f"{matrix.name} is not codes; give numbers, or one hex string for each row"
+            f"{matrix.name} is not codes; give numbers, or a list or one column of hex strings"
         )
     n_rows = matrix.shape[0]
     sample = _strings(matrix, 0, min(n_rows, _SAMPLE), place).tolist()
@@ -94,7 +96,9 @@ def _strings(matrix: Matrix, start: int, stop: int, place: Callable[[int], str])
     values = matrix.read(start, stop).reshape(-1).tolist()
     if not set(map(type, values)) <= {str}:
         for row, value in enumerate(values):
-            if not isinstance(value, str | bytes):
+            if is_image_hash(value):
+                values[row] = str(value)
+            elif not isinstance(value, str | bytes):
                 raise InputError(
                     f"{place(start + row)} of {matrix.name} holds {value!r:.60}, which is not hex; "
                     "mend or remove it"

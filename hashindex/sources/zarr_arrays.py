@@ -154,6 +154,8 @@ def _array_in(node: zarr.Array | zarr.Group, name: str, wanted: str | None) -> z
         if wanted is not None:
             raise InputError(f"{name} is one array, not a group; leave out array= (--array)")
         return node
+    if not wanted and "hashindex" in node.attrs:
+        raise InputError(f"{name} is an index, not rows to read; check the order of the arguments")
     if wanted and isinstance(found := node.get(wanted.strip("/")), zarr.Array):
         return found  # without listing, which a web server cannot do
     with warnings.catch_warnings(action="ignore"):  # about stray files in the group
