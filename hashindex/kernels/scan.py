@@ -26,6 +26,9 @@ from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS
 
 _TILE_BYTES = 28 * 1024  # every query passes over a tile while it is in the first-level cache
 _LIST_STEP = GROUP_SIZES[-1]
+# For each value of a byte, the offsets of its set bits' planes, and then others.
+_CLEAR_BITS = np.unpackbits(~np.arange(256, dtype=np.uint8)[:, None], axis=1)
+_SET_PLANES = (np.argsort(_CLEAR_BITS, kind="stable") * PLANE_WORDS).astype(np.uint32)
 
 
 @kernel
@@ -37,18 +40,21 @@ def plane_lists(queries: np.ndarray, n_bits: int, n_planes: int) -> tuple[np.nda
         np.empty((len(queries), length), np.uint32),
         np.empty((len(queries), 2), np.int64),
     )
-    listed = np.empty(length + 1, np.uint32)
+    listed = np.empty(length + 8, np.uint32)
+    n_bytes, padding = queries.shape[1], (1 << (-n_bits & 7)) - 1
     for query in range(len(queries)):
         # A damaged stored code can have padding bits set, and counting them would overrun `listed`.
-        ones = -popcount(queries[query, queries.shape[1] - 1] & ((1 << (-n_bits & 7)) - 1))
-        for byte in range(queries.shape[1]):
+        ones = -popcount(queries[query, n_bytes - 1] & padding)
+        for byte in range(n_bytes):
             ones += popcount(queries[query, byte])
         base, sign, flip = (n_bits + ones, -1, 0) if 2 * ones <= n_bits else (ones - n_bits, 1, 255)
         terms[query, 0], terms[query, 1] = base, sign
-        count = np.uint64(0)
-        for bit in range(n_bits):
-            listed[count] = bit * PLANE_WORDS
-            count += np.uint64((queries[query, bit >> 3] ^ flip) >> (7 - (bit & 7)) & 1)
+        count = 0
+        for byte in range(n_bytes):
+            chosen = np.uint8((queries[query, byte] ^ flip) & ~(padding * (byte == n_bytes - 1)))
+            for slot in range(8):
+                listed[np.uint64(count + slot)] = _SET_PLANES[chosen, slot] + 8 * PLANE_WORDS * byte
+            count += popcount(chosen)
         for slot in range(length):
             lists[query, slot] = listed[slot] if slot < count else (n_planes - 1) * PLANE_WORDS
     return lists, terms
