@@ -33,9 +33,9 @@ if TYPE_CHECKING:
     from hashindex.hashers.rr import RR as RR
     from hashindex.hashers.sh import SH as SH
     from hashindex.index import Index as Index
-    from hashindex.index import build as build
-    from hashindex.index import build_from_codes as build_from_codes
-    from hashindex.index import open as open
+    from hashindex.opening import build as build
+    from hashindex.opening import build_from_codes as build_from_codes
+    from hashindex.opening import open as open
     from hashindex.results import Groups as Groups
     from hashindex.results import Hits as Hits
     from hashindex.results import Matches as Matches
@@ -77,7 +77,8 @@ _EXPORTS = {
     "hashers.pcah": ["PCAH"],
     "hashers.rr": ["RR"],
     "hashers.sh": ["SH"],
-    "index": ["Index", "build", "build_from_codes", "open"],
+    "index": ["Index"],
+    "opening": ["build", "build_from_codes", "open"],
     "results": ["Groups", "Hits", "Matches", "Neighbors", "Pairs"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
