@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import hashindex
 from hashindex.errors import ClusterError, HashIndexError, InputError
+from hashindex.execution import run_tasks
 from hashindex.validation import import_extra
 
 T = TypeVar("T")
@@ -118,6 +119,13 @@ class Workers:
         if failure is not None:
             raise failure
         return result
+
+
+def run_on(
+    executor: Any, tasks: Iterable[Callable[[], T]], threads: int
+) -> Generator[T, None, None]:
+    """As `run_tasks`, but on the executor if there is one, which sets its own pace."""
+    return run_tasks(tasks, threads) if executor is None else Workers(executor).run(tasks)
 
 
 def connect(address: str) -> Any:

@@ -1,4 +1,4 @@
-"""Runs tasks inline, on the package's one thread pool, or on the caller's executor."""
+"""Runs tasks inline, or on the package's one thread pool."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -46,19 +46,12 @@ def thread_count(threads: int | None) -> int:
     return os.cpu_count() or 1
 
 
-def run_tasks(
-    tasks: Iterable[Callable[[], T]], threads: int, executor: Executor | None = None
-) -> Generator[T, None, None]:
+def run_tasks(tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
     """Yield the tasks' results in order, with at most `threads` tasks under way.
 
-    An executor, or a Dask client, sets its own pace. No task is still running on this machine when
-    the iterator ends, however it ends, so the caller may then remove the files that tasks write.
+    No task is still running when the iterator ends, however it ends, so the caller may then remove
+    the files that tasks write.
     """
-    if executor is not None:
-        from hashindex.cluster import Workers
-
-        yield from Workers(executor).run(tasks)
-        return
     if threads == 1 or _on_pool_thread():
         yield from (task() for task in tasks)
         return

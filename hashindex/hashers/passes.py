@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from hashindex.execution import run_tasks, spans
+from hashindex.cluster import run_on
+from hashindex.execution import spans
 from hashindex.hashers.space import Space
 from hashindex.hashers.training import Training
 from hashindex.learning.alternation import Alternation, RowStep, Sums, add_up
@@ -73,7 +74,7 @@ def _stream_rounds(alternation: Alternation, axes: np.ndarray, training: Trainin
             partial(_sum_rows, step, source.section(*span), *span, training.space, axes)
             for span in spans(source.n_rows, size)
         )
-        parts = run_tasks(tasks, job.threads, training.executor)
+        parts = run_on(training.executor, tasks, job.threads)
         stage = f"pass {round_number + 1} of {_STREAMED_ROUNDS}"
         alternation.finish_round(add_up(reported(parts, stage, size)))
 

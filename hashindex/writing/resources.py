@@ -5,8 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from hashindex.budget import working_bytes
-from hashindex.cluster import Workers
-from hashindex.execution import run_tasks
+from hashindex.cluster import Workers, run_on
 from hashindex.progress import Progress
 from hashindex.store.journal import Journal
 
@@ -47,7 +46,7 @@ class Resources:
         if tasks:
             self.progress(stage, done, total)
         threads = max(1, min(self.threads, len(left)))
-        results = run_tasks((work for _, work in left.values()), threads, self.executor)
+        results = run_on(self.executor, (work for _, work in left.values()), threads)
         try:
             for (name, (size, _)), _ in zip(left.items(), results, strict=True):
                 journal.finish(name)
