@@ -71,7 +71,7 @@ def build(
     opened, vectors = open_vectors(source), _vector_type(store_vectors)
     return _build(
         opened,
-        hasher_for_build(hasher, metric, opened.width if vectors else None),
+        hasher_for_build(hasher, metric, opened if vectors else None),
         vectors,
         *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
     )

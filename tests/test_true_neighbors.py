@@ -221,6 +221,15 @@ def test_the_scale_of_the_data_does_not_matter(tmp_path, factor):
     assert recall_of(found.ids, true_distances(queries, rows, "l2")) >= 0.94
 
 
+def test_the_code_length_follows_the_spectrum():
+    from hashindex.hashers.choice import shortlist_bits
+
+    flat = np.random.default_rng(0).normal(size=(3000, 448))
+    assert shortlist_bits(hi.open_vectors(flat), False) == 448
+    assert shortlist_bits(hi.open_vectors(flat / np.arange(1, 449)), False) == 256
+    assert shortlist_bits(hi.open_vectors(np.zeros((9, 448))), True) in range(256, 1025)
+
+
 def test_identical_rows_come_in_the_order_of_adding(tmp_path):
     index = hi.build(np.ones((2100, 5)), tmp_path / "i", store_vectors=True)
     for options in ({}, {"rerank": 20}, {"recall": 0.9}):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
 _SWEEPS = 12
+_USUAL_ROWS = 16_384
 _MOST_BITS = 1_024  # a sweep costs the square of the code length
 
 
@@ -42,9 +43,6 @@ class BAE(Hasher):
     encoders = (Annealed, Planes)
     for_decoding = True
 
-    def _default_train_size(self) -> int:
-        return 16_384
-
     def _working_width(self, n_bits: int) -> int:
         return max(256, n_bits)
 
@@ -63,5 +61,7 @@ class BAE(Hasher):
             moments = moments.clip(1e-8 * moments[-1] + 1e-30)
             stretch = (turn * (moments / moments[-1]) ** 0.25).astype(np.float32)
             rows, axes = job.product(rows, stretch), axes @ stretch
+        if self.train_size is None:
+            rows = job.subsample(rows, _USUAL_ROWS)
         model = train_autoencoder(rows, n_bits, job)
         return model | {"weights": axes @ model["weights"]}

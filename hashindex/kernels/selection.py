@@ -5,6 +5,7 @@ import numpy as np
 from hashindex.kernels.jit import kernel, subroutine
 
 NO_KEY = np.iinfo(np.int64).max
+_FIRST_REACH = 0.06
 
 
 @subroutine
@@ -37,36 +38,60 @@ def keep_least(keys: np.ndarray, least: int, most: int) -> tuple[int, int]:
 
 
 @subroutine
-def _lowest_needed(scores: np.ndarray, sizes: np.ndarray, n_rows: int) -> float:
-    """A score such that the cells that reach it hold `n_rows` rows, with few to spare."""
-    low = high = scores[0]
+def _lowest_needed(scores: np.ndarray, sizes: np.ndarray, reach: float, n_rows: int) -> float:
+    """A score such that the cells that attain it take up `reach`, and hold `n_rows` rows."""
+    low = best = scores[0]
     for cell in range(len(scores)):
-        low, high = min(low, scores[cell]), max(high, scores[cell])
-    for _ in range(14):
+        low, best = min(low, scores[cell]), max(best, scores[cell])
+    high = best
+    for _ in range(12):
         middle, total = (low + high) * np.float32(0.5), np.int32(0)
         for cell in range(len(scores)):
             total = np.int32(total + (sizes[cell] if scores[cell] >= middle else np.int32(0)))
-        low, high = (middle, high) if total >= n_rows else (low, middle)
+        is_enough = (total >= n_rows) & ((best - middle) * np.sqrt(np.float32(total)) >= reach)
+        low, high = (middle, high) if is_enough else (low, middle)
     return low
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def choose_cells(scores: np.ndarray, sizes: np.ndarray, budgets: np.ndarray) -> np.ndarray:
-    """For each round and cell, a bit for each query that visits the cell in that round.
+def choose_cells(
+    scores: np.ndarray, sizes: np.ndarray, reaches: np.ndarray, n_rows: int
+) -> np.ndarray:
+    """For each of two rounds and each cell, a bit for each query that visits the cell then.
 
-    By the end of a round, a query has visited its best cells up to that round's budget of rows.
+    A query visits a cell if its score's gap to the best, times the root of the rows in better
+    cells, is within the query's reach. So one that lies between many cells visits more of them.
+    The first round takes only the best few, which gives the second a tight bound.
     """
     n_queries, n_cells = scores.shape
-    visitors = np.zeros((len(budgets), (n_queries + 63) // 64, n_cells), np.uint64)
+    visitors = np.zeros((2, (n_queries + 63) // 64, n_cells), np.uint64)
     for query in range(n_queries):
         own, bit, above = scores[query], np.uint64(1) << np.uint64(query & 63), np.float32(3e38)
-        for turn in range(len(budgets)):
-            lowest, words = _lowest_needed(own, sizes, budgets[turn]), visitors[turn, query >> 6]
+        for turn in range(2):
+            reach = reaches[query] * (1 if turn else _FIRST_REACH)
+            lowest, words = _lowest_needed(own, sizes, reach, n_rows), visitors[turn, query >> 6]
             for cell in range(n_cells):
                 is_due = (own[cell] >= lowest) & (own[cell] < above)
                 words[cell] |= bit if is_due else np.uint64(0)
             above = lowest
     return visitors
+
+
+@kernel
+def cheapest_choices(
+    costs: np.ndarray, choices: np.ndarray, prices: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    """Give each row the choice whose cost and price are least. Returns how many took each."""
+    counts = np.zeros(len(prices), np.int64)
+    for row in range(len(choices)):
+        best, least = choices[row, 0], np.float32(np.inf)
+        for slot in range(choices.shape[1]):
+            choice = choices[row, slot]
+            cost = costs[row, slot] + prices[choice]
+            best, least = (choice, cost) if cost < least else (best, least)
+        chosen[row] = best
+        counts[best] += 1
+    return counts
 
 
 @subroutine

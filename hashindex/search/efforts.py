@@ -12,7 +12,9 @@ _DELETED_COST = 2  # deletes may gather near the queries, so effort rises faster
 
 
 class Effort(NamedTuple):
-    n_rows: int  # to score by their codes
+    reach: float  # for `choose_cells`; infinite to scan every row
+    least_rows: int  # to score by their codes
+    usual_rows: int
     n_candidates: int  # to measure
     recall: float  # that held-out rows reached
 
@@ -24,12 +26,13 @@ def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
     level = int(np.searchsorted(EFFORT_RECALLS, recall - 1e-9))
     if level < len(EFFORT_RECALLS):
         size = min(int(np.searchsorted(EFFORT_KS, k)), len(EFFORT_KS) - 1)
-        n_rows, n_candidates, reached = table[size, level].tolist()
+        reach, n_rows, n_candidates, reached = table[size, level].tolist()
         deleted = 1 - segment.record.n_live / segment.n_rows
         factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)
-        if 0 < n_candidates <= n_rows <= segment.n_rows:
-            return Effort(int(n_rows * factor), max(k, int(n_candidates * factor)), reached)
-    return Effort(segment.n_rows, segment.n_rows, 1.0)
+        if 0 < n_candidates <= n_rows <= segment.n_rows and reach > 0:
+            count, rows = max(k, int(n_candidates * factor)), int(n_rows * factor)
+            return Effort(reach * factor, int(rows - n_rows), rows, count, reached)
+    return Effort(math.inf, segment.n_rows, segment.n_rows, segment.n_rows, 1.0)
 
 
 def is_long_enough(distances: np.ndarray, kth: np.ndarray, k: int, recall: float) -> np.ndarray:

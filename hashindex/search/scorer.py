@@ -28,7 +28,7 @@ from hashindex.store.segment import CALIBRATED_ROWS, EFFORT_RECALLS
 Vectors = StoredVectors | SourceVectors
 Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, and positions
 
-_BATCH = 256  # queries that share a pass over the planes
+_BATCH = 512  # queries that share a pass over the planes
 _BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
 _CANDIDATE_BYTES = 96  # in keys, positions, distances and their sorted copies
 _LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
@@ -65,7 +65,7 @@ class Scorer:
         width = min(goal.rerank or goal.k, self._searcher.n_rows)
         require_memory(width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
         size = self._fitting(width)
-        size = size if self._reads_source else min(size, 2 * _BATCH) * self._sharers
+        size = size if self._reads_source else min(size, _BATCH) * self._sharers
 
         def find_share(first: int, n_queries: int, start: int, stop: int) -> Page:
             threads = self._searcher.threads if stop - start == n_queries else 1
@@ -148,7 +148,7 @@ class Scorer:
                 unproven.append(search)
                 count = max(count, effort.n_candidates)
             else:
-                size = min(self._scan_batch(effort.n_rows), self._fitting(effort.n_candidates))
+                size = min(self._scan_batch(effort.usual_rows), self._fitting(effort.n_candidates))
                 found.append(
                     _in_batches(partial(self._visit, search, effort, recall), queries, size)
                 )
@@ -159,8 +159,8 @@ class Scorer:
     def _visit(
         self, search: SegmentSearch, effort: Effort, recall: float, queries: Queries
     ) -> Ranked:
-        n_rows, count, _ = effort
-        keys, is_stray = self._shortlister(search).visit(queries, count, n_rows)
+        reach, n_rows, _, count, _ = effort
+        keys, is_stray = self._shortlister(search).visit(queries, count, reach, n_rows)
         positions = positions_in(keys)
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])

@@ -20,14 +20,13 @@ from hashindex.store import columns, masks
 POSITION_BITS = 40
 COARSE = 1  # weights lose this many digits where true distances will settle the order
 _SHARE_PLANES = 2**17  # the least work that is worth another thread
-_FIRST_ROUND = 8  # a query visits this part of its rows first, which gives it a tight bound
 _EMPTIED = 0.4  # of a cell's rows; a segment with under half of its own is rewritten
 _NO_NORMS = np.zeros((1, TOTAL_BITS, PLANE_WORDS), np.uint64)
 _NO_NORMS.flags.writeable = False
 
 
 class _Cells(NamedTuple):
-    scorer: Affine
+    scorer: "CellScorer"
     allowed: np.ndarray  # a mask of the slots
     sizes: np.ndarray  # in allowed rows
     starts: np.ndarray  # in blocks
@@ -49,9 +48,22 @@ def least_of(parts: list[np.ndarray], count: int) -> np.ndarray:
     return keys if keys.shape[1] <= count else np.partition(keys, count - 1)[:, :count]
 
 
-def cell_scorer(centres: np.ndarray, metric: str) -> Affine:
-    """The higher a cell's score, the sooner a query visits it."""
-    return Affine.of(centres.T, -np.einsum("ij,ij->i", centres, centres) / 2 * (metric != "ip"))
+class CellScorer:
+    def __init__(self, centres: np.ndarray, metric: str) -> None:
+        self._by_product = metric == "ip"
+        offsets = -np.einsum("ij,ij->i", centres, centres) / 2 * (not self._by_product)
+        self._affine = Affine.of(centres.T, offsets)
+
+    def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cells' scores, highest for the nearest, and the unit of each query's reach.
+
+        That is its squared distance to the nearest centre, so a query far from all looks wider.
+        """
+        scores = self._affine(rows)
+        if self._by_product:
+            return scores, np.ones(len(rows))
+        squares = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
+        return scores, np.maximum(squares - 2 * scores.max(axis=1), 1e-6 * squares + 1e-12)
 
 
 def with_norms(arrays: Mapping[str, np.ndarray], decoder: Decoder) -> Mapping[str, np.ndarray]:
@@ -84,21 +96,22 @@ class Shortlister:
         least = 1 + _SHARE_PLANES // (n_queries * planes.shape[1])
         return least_of(run_split(scan_blocks, len(planes), threads, least), count)
 
-    def visit(self, queries: Queries, count: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """The least keys of each query's best cells, which hold `n_rows` allowed rows or more.
+    def visit(
+        self, queries: Queries, count: int, reach: float, n_rows: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The least keys of each query's cells: those within its reach, and `n_rows` rows at least.
 
         Also whether deletes may have taken a query's surroundings, and left it far from any row.
         """
         digits = digits_of(queries, COARSE)
         is_stray = np.full(len(queries.rows), self._mask is not None)
-        if "cell_rows" not in self._arrays or 2 * n_rows > self._n_rows:
+        if "cell_rows" not in self._arrays or 2 * n_rows > self._n_rows or reach == np.inf:
             return self.scan(digits, count), is_stray
         scorer, allowed, sizes, starts, is_emptied = self._cells
-        scores = scorer(queries.rows)
+        scores, units = scorer(queries.rows)
         if self._mask is not None:
             is_stray = is_emptied[scores.argmax(axis=1)]
-        budgets = np.array([max(n_rows // _FIRST_ROUND, count), max(n_rows, count)])
-        visitors = choose_cells(scores, sizes, budgets)
+        visitors = choose_cells(scores, sizes, reach * units, max(n_rows, count))
         planes, norms = self._arrays["cell_planes"], self._norms("cell_norm_planes")
         keys = least_totals(planes, norms, allowed, starts, visitors, digits, count)
         rows = self._arrays["cell_rows"].take(keys & 0xFFFFFFFF, mode="clip")
@@ -132,5 +145,5 @@ class Shortlister:
             before = np.append(0, np.bitwise_count(mask).cumsum(dtype=np.int64))
             return np.diff(before[starts * PLANE_WORDS]).astype(np.int32)
 
-        scorer, sizes = cell_scorer(self._arrays["cell_centres"], self._metric), sizes_in(allowed)
+        scorer, sizes = CellScorer(self._arrays["cell_centres"], self._metric), sizes_in(allowed)
         return _Cells(scorer, allowed, sizes, starts, sizes < _EMPTIED * sizes_in(taken))

@@ -153,7 +153,7 @@ def _fits_layout(
     if "serials" in arrays or (manifest.sources and record.first_serial is None):
         layout["serials"] = ("int64", (n_rows,))
     if manifest.vectors and n_rows >= CALIBRATED_ROWS:
-        layout["efforts"] = ("float32", (len(EFFORT_KS), len(EFFORT_RECALLS), 3))
+        layout["efforts"] = ("float32", (len(EFFORT_KS), len(EFFORT_RECALLS), 4))
     if {"cell_starts", "cell_rows"} <= arrays.keys():
         n_cells = max(1, arrays["cell_starts"].size - 1)
         n_blocks = max(1, arrays["cell_rows"].size // BLOCK_ROWS)

@@ -1,10 +1,11 @@
 """Measures what effort reaches what recall in one segment, with held-out rows as queries.
 
 A true neighbour is found if its cell is visited and its estimate makes the shortlist. So two
-numbers for each neighbour give the recall of every effort: the rows that are visited before its
-cell, and the rows whose estimates beat its own.
+numbers for each neighbour give the recall of every effort: the reach that takes in its cell,
+and the rows whose estimates beat its own.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,7 +15,7 @@ from hashindex.execution import spans
 from hashindex.hashers.decoder import Decoder, Queries
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.neighbors import Nearest, References
-from hashindex.search.shortlists import COARSE, Shortlister, cell_scorer, digits_of, positions_in
+from hashindex.search.shortlists import COARSE, CellScorer, Shortlister, digits_of, positions_in
 from hashindex.search.vectors import measure_rows
 from hashindex.store.parts import Draft
 from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
@@ -28,7 +29,8 @@ _STANDARD_ERRORS = 2.5
 _SHORTLISTS = (512, 4_096, 32_768)
 _NEVER = 2**40
 _STEP = 1.08  # between the efforts that are tried
-_PLANE_NS, _CANDIDATE_NS, _BYTE_NS = 0.5, 40, 0.05  # only their ratios matter
+_REACHES = np.append(0.01 * _STEP ** np.arange(180), np.inf)
+_PLANE_NS, _CANDIDATE_NS, _BYTE_NS = 0.9, 40, 0.07  # only their ratios matter
 
 
 def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources) -> None:
@@ -43,18 +45,20 @@ def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources)
             cells = find_cells(vectors, held_out, decoder, job, max_bytes)
         write_cells(draft, cells, n_bits)
 
-    def measure(block: slice) -> np.ndarray:
+    def measure(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = np.asarray(vectors[held_out[block]], np.float32)
         queries = decoder.prepare(own)
         neighbors = _true_neighbors(own, queries, vectors, decoder)
-        visited = _rows_visited(queries, neighbors, cells, decoder.metric, len(vectors))
-        ranks = _estimate_ranks(queries, neighbors, arrays, decoder.metric)
-        return np.stack([visited, ranks]) * (neighbors >= 0)
+        ranks = _estimate_ranks(queries, neighbors, arrays, decoder.metric) * (neighbors >= 0)
+        return *_cell_steps(queries, neighbors, cells, decoder.metric), ranks
 
-    size = min(512, block_rows(2 * vectors.shape[1] + 8 * n_bits))
-    needs = np.concatenate(list(job.map(measure, len(held_out), size, "calibrating")), axis=1)
+    n_cells = len(cells.centres) if cells else 0
+    size = min(512, block_rows(2 * vectors.shape[1] + 8 * n_bits + 4 * n_cells))
+    steps, added, ranks = zip(*job.map(measure, len(held_out), size, "calibrating"), strict=True)
+    visited = np.sum(added, axis=0).cumsum() / len(held_out)
+    visited[(2 * visited > len(vectors)) | np.isinf(_REACHES)] = len(vectors)  # a scan is quicker
     prices = _PLANE_NS * n_bits / 512, _CANDIDATE_NS + _BYTE_NS * vectors[0].nbytes
-    draft.put("efforts", _cheapest_efforts(needs, len(vectors), prices))
+    draft.put("efforts", _cheapest_efforts(np.vstack(steps), np.vstack(ranks), visited, prices))
 
 
 def _true_neighbors(
@@ -74,17 +78,20 @@ def _true_neighbors(
     return np.take_along_axis(np.where(is_copy, -1, rows), order, 1)
 
 
-def _rows_visited(
-    queries: Queries, neighbors: np.ndarray, cells: Cells | None, metric: str, n_rows: int
-) -> np.ndarray:
-    """The least budget of rows with which each neighbour's cell is visited."""
+def _cell_steps(
+    queries: Queries, neighbors: np.ndarray, cells: Cells | None, metric: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first of the reaches that takes in each neighbour, and the rows that each one adds."""
     if cells is None:
-        return np.full(neighbors.shape, n_rows)
-    order = np.argsort(-cell_scorer(cells.centres, metric)(queries.rows))
-    sizes = np.bincount(cells.of_rows, minlength=len(cells.centres))[order]
-    before = np.empty_like(sizes)
-    np.put_along_axis(before, order, sizes.cumsum(axis=1) - sizes, 1)
-    return 1 + np.take_along_axis(before, cells.of_rows[neighbors].astype(np.int64), 1)
+        return np.full(neighbors.shape, len(_REACHES) - 1), np.zeros(len(_REACHES))
+    scores, units = CellScorer(cells.centres, metric)(queries.rows)
+    order, sizes = np.argsort(-scores), np.bincount(cells.of_rows, minlength=scores.shape[1])
+    before = np.empty(scores.shape, np.float32)
+    np.put_along_axis(before, order, sizes[order].cumsum(axis=1) - sizes[order], 1)
+    gaps = (scores.max(axis=1, keepdims=True) - scores) / units[:, None]
+    steps = _REACHES.searchsorted(gaps * np.sqrt(before), "right").clip(max=len(_REACHES) - 1)
+    added = np.bincount(steps.ravel(), np.tile(sizes, len(steps)), len(_REACHES))
+    return np.take_along_axis(steps, cells.of_rows[neighbors].astype(np.int64), 1), added
 
 
 def _estimate_ranks(
@@ -107,23 +114,28 @@ def _estimate_ranks(
     return ranks
 
 
-def _cheapest_efforts(needs: np.ndarray, n_rows: int, prices: tuple[float, float]) -> np.ndarray:
-    """For each k and target: the rows, the candidates and their recall. Zeros if none will do."""
+def _cheapest_efforts(
+    steps: np.ndarray, ranks: np.ndarray, visited: np.ndarray, prices: tuple[float, float]
+) -> np.ndarray:
+    """For each k and target: a reach, its usual rows, the candidates and their recall.
+
+    All are zero where no effort is proved to be enough. `visited` has the rows of each reach.
+    """
+    n_rows = visited[-1]
     ladder = np.unique(np.geomspace(1, n_rows, int(np.log(n_rows) / np.log(_STEP))).round())
-    steps, size = ladder.searchsorted(needs), len(ladder) + 1
-    # A search scans every row rather than the cells of most of them.
-    visited = np.where(2 * ladder > n_rows, n_rows, ladder)
+    shape = len(_REACHES), len(ladder) + 1
+    needs = steps * shape[1] + ladder.searchsorted(ranks)
     costs = np.add.outer(visited * prices[0], ladder * prices[1])
-    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), 3), np.float32)
+    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), 4), np.float32)
     for table, k in zip(efforts, EFFORT_KS, strict=True):
-        usable = steps[:, needs[0, :, k - 1] > 0, :k]
-        n_queries = usable.shape[1] // _GROUPS * _GROUPS
+        usable = needs[ranks[:, k - 1] > 0, :k]
+        n_queries = len(usable) // _GROUPS * _GROUPS
         if not n_queries:
             continue
-        total, squares = np.zeros((2, size - 1, size - 1))
-        for group in np.split((usable[0] * size + usable[1])[:n_queries], _GROUPS):
-            counts = np.bincount(group.ravel(), minlength=size * size).reshape(size, size)
-            recalls = counts[:-1, :-1].cumsum(0).cumsum(1) / group.size
+        total, squares = np.zeros((2, *costs.shape))
+        for group in np.split(usable[:n_queries], _GROUPS):
+            counts = np.bincount(group.ravel(), minlength=math.prod(shape)).reshape(shape)
+            recalls = counts[:, :-1].cumsum(0).cumsum(1) / group.size
             total += recalls
             squares += recalls**2
         mean = total / _GROUPS
@@ -133,7 +145,9 @@ def _cheapest_efforts(needs: np.ndarray, n_rows: int, prices: tuple[float, float
         proven = mean - slack - np.sqrt(_STANDARD_ERRORS**2 * variance + slack**2)
         for entry, target in zip(table, EFFORT_RECALLS, strict=True):
             allowed = np.where((proven >= target) & (ladder >= k), costs, np.inf)
-            rows, count = np.unravel_index(allowed.argmin(), costs.shape)
-            if allowed[rows, count] < np.inf:
-                entry[:] = max(visited[rows], ladder[count]), ladder[count], mean[rows, count]
+            step, count = np.unravel_index(allowed.argmin(), costs.shape)
+            if allowed[step, count] < np.inf:
+                step = np.intp(-1) if visited[step] == n_rows else step
+                rows = max(visited[step], ladder[count])
+                entry[:] = _REACHES[step], rows, ladder[count], mean[step, count]
     return efforts

@@ -10,15 +10,15 @@ from hashindex.execution import spans
 from hashindex.hashers.decoder import Decoder
 from hashindex.kernels.planes import BLOCK_ROWS, slice_into_planes
 from hashindex.kernels.weighted import slice_norms
+from hashindex.learning.balancing import CHOICES, balanced_kmeans, level_cells
 from hashindex.learning.job import Job, block_rows
-from hashindex.learning.kmeans import kmeans
 from hashindex.learning.neighbors import Nearest, References
 from hashindex.store.parts import Draft
 from hashindex.store.segment import cell_layout
 
 LEAST_ROWS = 16_384  # fewer are scanned in the time that choosing cells takes
-_CELL_ROWS = 512
-_SAMPLE_PER_CELL, _ROUNDS = 96, 10
+_USUAL_ROWS, _MOST_ROWS = 440, 500  # in a block. A cell that overflows pays for a whole one more
+_SAMPLE_PER_CELL, _PRICE_STEPS = 96, 40
 _PADDING = 2**32 - 1
 
 
@@ -32,20 +32,27 @@ def find_cells(
 ) -> Cells:
     """The centres owe nothing to the held-out rows, just as they owe nothing to later queries."""
     n_rows, width = vectors.shape
-    n_cells = min(n_rows // _CELL_ROWS, 2 * math.isqrt(n_rows))
+    # About 2√n cells, which balances finding them against scanning them.
+    n_blocks = math.ceil(n_rows / _USUAL_ROWS / (2 * math.sqrt(n_rows)))
+    n_cells = n_rows // (n_blocks * _USUAL_ROWS)
     size = min(n_cells * _SAMPLE_PER_CELL, rows_within(max_bytes // 2, 12 * width))
     chosen = np.setdiff1d(job.choose(n_rows, size + len(held_out)), held_out)
-    sample = decoder.standardise(np.asarray(vectors[chosen], np.float32))
-    centres = kmeans(sample, min(n_cells, 1 + len(sample) // 8), _ROUNDS, job)
-    references, cells = References(centres), np.empty(n_rows, np.uint16)
+    n_cells = min(n_cells, 1 + len(chosen) // 8)
+    centres = balanced_kmeans(
+        decoder.standardise(np.asarray(vectors[chosen], np.float32)), n_cells, job
+    )
+    references = References(centres)
+    shape = n_rows, min(CHOICES, n_cells, rows_within(max_bytes // 2, 6 * n_rows))
+    distances, choices = np.empty(shape, np.float32), np.empty(shape, np.uint16)
 
-    def assign(block: slice) -> None:
-        found = Nearest(decoder.standardise(np.asarray(vectors[block], np.float32)), 1)
+    def list_choices(block: slice) -> None:
+        found = Nearest(decoder.standardise(np.asarray(vectors[block], np.float32)), shape[1])
         found.meet(references)
-        cells[block] = found.result()[1][:, 0]
+        distances[block], choices[block] = found.result()
 
-    job.each(assign, n_rows, min(1024, block_rows(width)), "partitioning")
-    return Cells(centres, cells)
+    job.each(list_choices, n_rows, min(1024, block_rows(width)), "partitioning")
+    capacity = n_rows / n_cells * _MOST_ROWS / _USUAL_ROWS
+    return Cells(centres, level_cells(distances, choices, n_cells, capacity, _PRICE_STEPS))
 
 
 def write_cells(draft: Draft, cells: Cells, n_bits: int) -> None:
