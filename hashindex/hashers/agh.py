@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.encoders import Affine, Encoder, Model
+from hashindex.hashers.encoders import Encoder, Model
 from hashindex.validation import whole_number
 
 if TYPE_CHECKING:
@@ -26,15 +26,19 @@ class AnchorBlend(Encoder):
     }
 
     def _lay_out(self) -> None:
-        anchors = self.model["anchors"]
-        self._distances = Affine.of(-2 * anchors.T, np.square(anchors).sum(axis=1))
+        from hashindex.learning.neighbors import References
+
+        self._anchors = References(self.model["anchors"])
 
     def bits(self, rows: np.ndarray) -> np.ndarray:
-        distances = self._distances(rows)  # squared, less the row's own squared length
-        count = min(_NEAREST_ANCHORS, distances.shape[1])
-        nearest = np.sort(np.argpartition(distances, count - 1)[:, :count])
-        weights = _affinities(np.take_along_axis(distances, nearest, 1), self.model["sharpness"])
+        from hashindex.learning.neighbors import Nearest
+
         embeddings = self.model["embeddings"]
+        found = Nearest(rows, count := min(_NEAREST_ANCHORS, len(embeddings)))
+        found.meet(self._anchors)
+        # Twice a score is minus the squared distance, but for the row's own squared length.
+        weights = _affinities(-2 * np.sort(found.scores)[:, ::-1], self.model["sharpness"])
+        nearest = found.result()[1]
         terms = (weights[:, [i]] * embeddings[nearest[:, i]] for i in range(count))
         return np.greater(sum(terms), 0)
 
