@@ -22,7 +22,7 @@ class Remainder(Source):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         rows = self._original_rows(np.arange(start, min(stop, self.n_rows)))
-        vectors = self._source.read(int(rows[0]), int(rows[-1]) + 1)[rows - rows[0]]
+        vectors = self._source.read(int(rows[0]), int(rows[-1]) + 1).take(rows - rows[0], axis=0)
         if self._unit and not (nonzero := vectors.any(axis=1)).all():
             raise zero_vector_error(rows[nonzero.argmin()])  # by the number that the user knows
         return vectors
