@@ -282,12 +282,6 @@ def test_the_demo_finds_what_it_promises():
     assert not list(Path().iterdir())
 
 
-@pytest.mark.parametrize("verb", ["", *main.commands])
-def test_help_ends_with_an_example(verb):
-    example = run(f"{verb} --help").stdout.rpartition("\n  Example")[2]
-    assert f"hashindex {verb}" in example and "\n\n" not in example
-
-
 def loaded_by(line):
     script = (
         "import sys; from hashindex.cli.main import main; "

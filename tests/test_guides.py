@@ -1,0 +1,140 @@
+"""Runs the commands and the code of the guides, as they are printed, on generated data."""
+
+import csv
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from click.testing import CliRunner
+from hashindex.cli.main import main
+
+import hashindex as hi
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def follow(page):
+    """Run each block in turn, and return the variables that the Python ones leave."""
+    variables = {}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, variables)
+            continue
+        for line in block.replace("\\\n", "").splitlines():
+            command, _, output = line.partition(" > ")
+            program, *arguments = shlex.split(command)
+            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+            assert (program, result.exit_code) == ("hashindex", 0), result.output
+            if output:
+                Path(output).write_text(result.stdout)
+    return variables
+
+
+def write_table(file, header, rows):
+    Path(file).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+
+
+def read_table(file):
+    return list(csv.reader(Path(file).read_text().splitlines(), delimiter="\t"))[1:]
+
+
+def clustered(n_rows, n_classes):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(n_classes, size=n_rows)
+    rows = 3 * rng.normal(size=(n_classes, 16))[classes] + rng.normal(size=(n_rows, 16))
+    return rows.astype(np.float32), classes
+
+
+def test_hashes():
+    words = np.random.default_rng(0).integers(2**64, size=50, dtype=np.uint64).tolist()
+    words[20], words[30] = words[10] ^ 0b111, words[10] ^ 0b1111_111
+    photos = [(f"p{row}.jpg", f"{word:016x}", 2000 + row) for row, word in enumerate(words)]
+    write_table("photos.csv", "file,phash,year", photos)
+    write_table("uploads.csv", "file,phash,year", [("up.jpg", f"{words[10] ^ 1:016x}", 2024)])
+    follow("guide-hashes.md")
+    assert read_table("matches.tsv") == [
+        ["up.jpg", "1", "p20.jpg", "2"],
+        ["up.jpg", "2", "p30.jpg", "6"],
+    ]
+    assert read_table("pairs.tsv") == [["p10.jpg", "p20.jpg", "3"], ["p20.jpg", "p30.jpg", "4"]]
+    assert read_table("groups.tsv") == [["0", f"p{row}.jpg"] for row in (10, 20, 30)]
+    left = {name for ids, _ in hi.open("photos.hx").iter_codes() for name in ids}
+    assert left ^ {name for name, *_ in photos} == {"p20.jpg", "p30.jpg", "up.jpg", "a.jpg"}
+
+
+def test_embeddings():
+    vectors, _ = clustered(800, 5)
+    notes = [(f"note-{row}", ("en", "de", "fr")[row % 3]) for row in range(700)]
+    zarr.save_array("notes.zarr", vectors[:600])
+    np.save("new.npy", vectors[600:700])
+    np.save("queries.npy", vectors[700:])
+    write_table("notes.csv", "id,lang", notes[:600])
+    write_table("new.csv", "id,lang", notes[600:])
+    ids = follow("guide-embeddings.md")["ids"]
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = np.argsort(-units[700:] @ units[:600].T)[:, :10]
+    found = [int(name[5:]) in nearest[int(query)] for query, _, name, _ in read_table("hits.tsv")]
+    assert len(found) == 1_000 and np.mean(found) > 0.92
+    german = [json.loads(line)["id"] for line in Path("de.jsonl").read_text().splitlines()]
+    assert len(german) == 1_000 and {dict(notes)[name] for name in german} == {"de"}
+    assert {dict(notes)[name] for name in ids.flat} == {"de", "fr"} and "note-7" not in ids
+
+
+def test_choosing():
+    pytest.importorskip("matplotlib")
+    vectors, classes = clustered(310, 4)
+    np.save("images.npy", vectors[:300])
+    np.save("queries.npy", vectors[300:])
+    Path("classes.txt").write_text("\n".join(f"kind {number}" for number in classes[:300]))
+    assert follow("guide-choosing.md")["best"].map > 0.9
+    assert len(json.loads(Path("scores.json").read_text())["scores"]) == 2
+    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+    hits = np.array(read_table("hits.tsv"), int)
+    assert len(hits) == 50 and np.array_equal(classes[hits[:, 2]], classes[300 + hits[:, 0]])
+
+
+def test_both_sides_of_the_faiss_table_agree():
+    faiss = pytest.importorskip("faiss")
+    codes = np.random.default_rng(0).integers(256, size=(300, 8), dtype=np.uint8)
+    vectors, _ = clustered(320, 4)
+    queries = codes[:20] ^ np.eye(1, 8, dtype=np.uint8) * np.arange(1, 241, 12, np.uint8)[:, None]
+    given = {"codes": codes, "queries": queries, "x": vectors[:300], "xq": vectors[300:], "d": 16}
+    given |= {
+        "ids": np.arange(300) * 2,
+        "some": np.arange(0, 90, 2),
+        "new_ids": np.arange(900, 920),
+    }
+    theirs, ours = given | {"faiss": faiss}, given | {"hi": hi}
+    jobs = re.findall(r"^\| .* \| `(.*)` \| `(.*)` \|$", (DOCS / "from-faiss.md").read_text(), re.M)
+    assert len(jobs) == 15
+    threads = faiss.omp_get_max_threads()
+    for their_code, our_code in jobs:
+        exec(their_code, theirs)
+        exec(our_code, ours)
+        for name in ("lims", "D", "n"):
+            assert np.array_equal(theirs.pop(name, None), ours.pop(name, None)), our_code
+        if "I" in ours:
+            their_ids, our_ids = np.sort(theirs.pop("I")), np.sort(ours.pop("I"))
+            pairs = zip(np.atleast_2d(their_ids), np.atleast_2d(our_ids), strict=True)
+            assert np.mean([np.isin(*pair).mean() for pair in pairs]) > 0.8, our_code
+    faiss.omp_set_num_threads(threads)
+    assert np.array_equal(np.load("codes.npy"), theirs["codes"])
+
+
+@pytest.mark.parametrize("verb", ["", *main.commands])
+def test_help_ends_with_examples_that_parse(verb):
+    text = CliRunner().invoke(main, [*verb.split(), "--help"]).stdout
+    examples = re.split(r"Examples?:\n", text)[1].strip().splitlines()
+    assert all(f"hashindex {verb}" in example for example in examples)
+    for command in re.findall(r"hashindex ([^|\n]*)", "\n".join(examples)):
+        name, *arguments = shlex.split(command)
+        main.commands[name].make_context(name, arguments)
