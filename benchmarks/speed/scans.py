@@ -122,7 +122,7 @@ def larger_results():
 
 
 def _one_at_a_time(search, queries):
-    seconds, found = fastest(lambda: [search(query[None], 10)[0] for query in queries])
+    seconds, found = fastest(lambda: [search(query[None], 10)[0] for query in queries], least=5)
     return seconds / len(queries), np.vstack(found)
 
 

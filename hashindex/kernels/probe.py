@@ -161,6 +161,15 @@ def _read_buckets(
     return _check_candidates(ring, tables, work, hits, step, queued, n_logged)
 
 
+@subroutine
+def _stake(budget: float, left: float) -> float:
+    """What a query may spend when `left` remains to its bound.
+
+    Early on the bound is loose and may yet fall, which is worth less the farther it has to go.
+    """
+    return np.inf if left <= budget else budget / 4 * max(1 / 16, np.sqrt(budget / left))
+
+
 @kernel
 def probe(
     ring: Ring,
@@ -199,11 +208,8 @@ def probe(
             if mask >= n_keys:
                 query += 1
                 if query < len(queries) and step <= bounds[query] and not given_up[query]:
-                    # Early on the bound is loose and may yet fall, which is worth a small stake.
                     left = prices.until_step[bounds[query] + 1] - prices.until_step[step]
-                    given_up[query] = work.spent[query] > (
-                        budget / 4 if left > budget else work.limit
-                    )
+                    given_up[query] = work.spent[query] > min(work.limit, _stake(budget, left))
                     if not given_up[query]:
                         value = signature(ring, table, queries, query, True)
                         mask, any_left = (1 << flips) - 1, True

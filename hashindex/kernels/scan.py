@@ -127,10 +127,8 @@ def scan(
     totals = np.empty(64, np.int16)
     first_block, stop_block = start_row // BLOCK_ROWS, -(-stop_row // BLOCK_ROWS)
     tile = max(1, _TILE_BYTES // (64 * block_planes))
-    # Between them, the queries of a batch fetch the next tile. A few read only their own planes.
+    # Between them, the queries of a batch fetch the next tile. A few fetch only their own planes.
     lines_each = -(-tile * block_planes // n_active) if n_active > 2 else 0
-    if n_active <= 1:
-        tile = max(1, stop_block - first_block)
     n_logged = 0
     for block in range(first_block, stop_block, tile):
         stop = min(block + tile, stop_block) * STRIPES_PER_BLOCK
@@ -141,6 +139,10 @@ def scan(
             for _ in range(lines_each):
                 prefetch(planes, line * PLANE_WORDS)
                 line += 1
+            if not lines_each:
+                for ahead in range(block + tile, block + 2 * tile):
+                    for slot in range(lists.shape[1]):
+                        prefetch(planes, ahead * block_planes * PLANE_WORDS + lists[query, slot])
             base, sign = terms[query, 0], terms[query, 1]
             invert = 0 if sign < 0 else -1
             stripe = block * STRIPES_PER_BLOCK

@@ -11,6 +11,7 @@ Threads may race on an account, which changes no result.
 from dataclasses import dataclass
 
 _ALLOWANCE = 0.03
+_LEAST_ALLOWANCE = 0.001  # after many losses: on cold pages a trial costs far more than its price
 _CALL_NS = 2_500  # what calling the probe kernel costs beyond calling the scan's
 _WAVE_NS = 12_000  # a further call, and joining its hits
 _MOST_PATIENCE = 3  # in scans
@@ -42,8 +43,10 @@ class Account:
         # The calls of a trial that is paying off are not charged, or it could never grow.
         if n_answered * self.scan_ns <= cost_ns:
             cost_ns += _WAVE_NS
-        elif n_answered == n_queries:
-            cost_ns += _CALL_NS
+            self.allowance = max(self.allowance / 2, _LEAST_ALLOWANCE)
+        else:
+            cost_ns += _CALL_NS * (n_answered == n_queries)
+            self.allowance = _ALLOWANCE
         savings = self.savings + n_answered - cost_ns / self.scan_ns
         # A cap, so that a change in the queries is soon noticed.
         self.savings = min(savings, 4 * n_queries + 64)
