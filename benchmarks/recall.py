@@ -22,9 +22,12 @@ import hashindex as hi
 from benchmarks import datasets, recall_report
 from benchmarks import recall_peers as peers
 
-CODE_BITS = (128, 256)
+CODE_BITS = (128,)
 TARGETS, KS, METRICS = (0.9, 0.95, 0.99), (1, 10, 100), ("l2", "cosine", "ip")
 _SINGLE_QUERIES = 300
+_SETTLED_SECONDS = 0.6  # a longer run is not repeated
+
+load = cache(datasets.load)
 
 
 def true_distances(queries, rows, metric):
@@ -48,7 +51,7 @@ def nearest_distances(data, metric, rows):
 
 @cache
 def truth(name, metric):
-    path, data = peers.FOLDER / name / f"truth-{metric}.npy", datasets.load(name)
+    path, data = peers.FOLDER / name / f"truth-{metric}.npy", load(name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, nearest_distances(data, metric, np.arange(len(data.base))))
@@ -67,7 +70,7 @@ def recall_of(ids, data, metric, nearest):
 
 def built(name, label, **options):
     """One of hashindex's indexes, as `recall_peers.built` gives Faiss's."""
-    path, data = peers.FOLDER / name / f"{label}.hx", datasets.load(name)
+    path, data = peers.FOLDER / name / f"{label}.hx", load(name)
     record = path.with_suffix(".json")
     if not path.exists():
         options = {"metric": data.metric, "threads": 1, "overwrite": True} | options
@@ -93,11 +96,13 @@ def best_rate(search, queries, repeats):
         start = time.perf_counter()
         ids = search(queries)[1]
         seconds.append(time.perf_counter() - start)
+        if seconds[-1] > _SETTLED_SECONDS:
+            break
     return len(queries) / min(seconds), ids
 
 
 def point(name, search, queries, repeats=3):
-    data = datasets.load(name)
+    data = load(name)
     rate, ids = best_rate(search, queries, repeats)
     return {"rate": rate, "recall": recall_of(ids, data, data.metric, truth(name, data.metric))}
 
@@ -112,12 +117,12 @@ def single_rate(search, queries):
 def code_indexes(name):
     for n_bits in CODE_BITS:
         yield n_bits, "BAE", *built(name, f"bae-{n_bits}", hasher=hi.BAE(n_bits))
-        for kind, factory in peers.code_indexes(datasets.load(name).base.shape[1], n_bits).items():
+        for kind, factory in peers.code_indexes(load(name).base.shape[1], n_bits).items():
             yield n_bits, kind, *peers.built(name, factory)
 
 
 def measure_codes(name):
-    data, cells = datasets.load(name), []
+    data, cells = load(name), []
     queries = peers.prepared(data.queries, data.metric)
     for n_bits, kind, index, facts in code_indexes(name):
         found = point(name, partial(index.search, k=10), queries, 1 if kind == "OPQ" else 3)
@@ -138,7 +143,7 @@ def sweep(name, index, queries, settings, apply):
 
 
 def measure_speed(name):
-    data = datasets.load(name)
+    data = load(name)
     queries = peers.prepared(data.queries, data.metric)
     index, facts = built(name, data.metric, store_vectors=True)
     points = [
@@ -169,7 +174,7 @@ def measure_speed(name):
 
 
 def measure_targets(name):
-    data, cells = datasets.load(name), {}
+    data, cells = load(name), {}
 
     def reached(index, metric, nearest, **options):
         def recall(k, target):
@@ -200,7 +205,7 @@ def measure_targets(name):
 
 def prepare(name, part):
     """Build what a timed part needs."""
-    data = datasets.load(name)
+    data = load(name)
     truth(name, data.metric)
     if part == "codes":
         list(code_indexes(name))
