@@ -54,7 +54,9 @@ def write_speed(results):
             if best is ours:
                 label = f"hashindex, {ours['bits']} bits"
             elif rate_at(best):
-                ratios = [f"{rate / rate_at(best):.2f}×" for rate in (rate_at(ours), asked["rate"])]
+                target = 3 if best["index"] == "HNSW32" else 1.5
+                leads = [rate / rate_at(best) for rate in (rate_at(ours), asked["rate"])]
+                ratios = [f"{x:.2f}×" if x >= target else f"**{x:.2f}×**" for x in leads]
             single = max(curve["single"] for curve in family)
             figures = f"{single:,.0f}", f"{best['build']:.1f}", f"{best['bytes']:,.0f}"
             rows.append([name, label, f"{rate_at(best):,.0f}", *ratios, *figures])
@@ -79,6 +81,7 @@ def plot(results):
             cost = f"{best['build']:.0f} s, {best['bytes']:,.0f} B a row"
             axes.semilogy(*front.T, ".-", label=f"{label}: {cost}")
         axes.set(title=name, xlim=(0.85, 1), xlabel="recall@10", ylabel="queries a second")
+        axes.set_ylim(bottom=axes.get_ylim()[0] / 2)  # room for the legend
         axes.grid(alpha=0.3, which="both")
         axes.legend(fontsize=8, loc="lower left")
     (DOCS / "images").mkdir(exist_ok=True)

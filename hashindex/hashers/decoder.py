@@ -88,7 +88,7 @@ class Decoder:
 
     def standardise(self, vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
         rows = self.space.standardise(vectors, first_row)
-        return rows.clip(-_FARTHEST, _FARTHEST, out=rows)
+        return np.maximum(np.minimum(rows, _FARTHEST, out=rows), -_FARTHEST, out=rows)
 
     def norms(self, codes: np.ndarray, vectors: np.ndarray | None = None) -> np.ndarray:
         """Half of each row's norm, in units. Without `vectors`, rows get the usual correction."""

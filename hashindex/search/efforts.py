@@ -1,6 +1,7 @@
 """What a search must do to reach a recall: as a segment's calibration says, or by a check."""
 
 import math
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,9 @@ def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
     """None without a calibration. Where it proves too little, every row is a candidate."""
     if (table := segment.arrays.get("efforts")) is None:
         return None
-    level = int(np.searchsorted(EFFORT_RECALLS, recall - 1e-9))
+    level = bisect_left(EFFORT_RECALLS, recall)
     if level < len(EFFORT_RECALLS):
-        size = min(int(np.searchsorted(EFFORT_KS, k)), len(EFFORT_KS) - 1)
+        size = min(bisect_left(EFFORT_KS, k), len(EFFORT_KS) - 1)
         reach, n_rows, n_candidates, reached = table[size, level].tolist()
         deleted = 1 - segment.record.n_live / segment.n_rows
         factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)

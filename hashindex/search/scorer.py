@@ -72,7 +72,7 @@ class Scorer:
             start, stop = first + start, first + stop
             distances, positions = self._find(vectors[start:stop], first_row + start, threads)
             lims = np.arange(stop - start + 1) * self._k
-            return Page(start, 0, lims, distances.ravel(), positions.ravel().clip(0))
+            return Page(start, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
 
         for first, stop in spans(len(vectors), size):
             work = partial(find_share, first, stop - first)
