@@ -144,7 +144,7 @@ def commands():
 
 def timing():
     rows = []
-    for name, n_bits in [("glove", 32), ("glove", 256), ("cifar-gist", 64)]:
+    for name, n_bits in [("glove", 32), ("cifar-gist", 64)]:
         seconds = runs.kept(runs.training_seconds, name, n_bits)
         times = [f"{seconds[method]:.1f} s" for method in ("ASH", "DPH", "OPQ")]
         ratio = seconds["OPQ"] / seconds["ASH"]
