@@ -7,6 +7,8 @@ import numpy as np
 
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.encoders import Encoder, Model
+from hashindex.kernels.nearest import keep_highest
+from hashindex.kernels.projection import PANEL, TILE_ROWS, to_panels
 from hashindex.validation import whole_number
 
 if TYPE_CHECKING:
@@ -26,19 +28,21 @@ class AnchorBlend(Encoder):
     }
 
     def _lay_out(self) -> None:
-        from hashindex.learning.neighbors import References
-
-        self._anchors = References(self.model["anchors"])
+        anchors = self.model["anchors"]
+        self._panels = to_panels(anchors.T)
+        self._offsets = np.full((len(self._panels), PANEL), -np.inf, np.float32)
+        self._offsets.flat[: len(anchors)] = -np.square(anchors).sum(axis=1) / 2
 
     def bits(self, rows: np.ndarray) -> np.ndarray:
-        from hashindex.learning.neighbors import Nearest
-
         embeddings = self.model["embeddings"]
-        found = Nearest(rows, count := min(_NEAREST_ANCHORS, len(embeddings)))
-        found.meet(self._anchors)
+        count = min(_NEAREST_ANCHORS, len(embeddings))
+        scores = np.full((len(rows), count), -np.inf, np.float32)
+        nearest = np.zeros(scores.shape, np.int64)
+        padded = np.pad(rows, ((0, TILE_ROWS), (0, 0)))
+        no_marks = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
+        keep_highest(padded, self._panels, self._offsets, 0, scores, nearest, *no_marks)
         # Twice a score is minus the squared distance, but for the row's own squared length.
-        weights = _affinities(-2 * np.sort(found.scores)[:, ::-1], self.model["sharpness"])
-        nearest = found.result()[1]
+        weights = _affinities(-2 * scores, self.model["sharpness"])
         terms = (weights[:, [i]] * embeddings[nearest[:, i]] for i in range(count))
         return np.greater(sum(terms), 0)
 
