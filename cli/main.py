@@ -36,12 +36,7 @@ class _Verbs(click.Group):
             context.exit(0)
         except (hi.HashIndexError, OSError) as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from None
-        except (KeyboardInterrupt, SystemError) as error:
-            cause: BaseException | None = error
-            while isinstance(cause, SystemError):  # how Numba reports Ctrl-C as a kernel returns
-                cause = cause.__cause__
-            if not isinstance(cause, KeyboardInterrupt):
-                raise
+        except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
             context.exit(130)
         except MemoryError:

@@ -391,11 +391,8 @@ def test_vectors_given_to_an_index_of_codes(photos):
     assert "these are vectors" in refusal("search p.hx v.npy")
 
 
-@pytest.mark.parametrize("in_kernel", [False, True])
-def test_ctrl_c_ends_without_a_traceback(photos, monkeypatch, in_kernel):
+def test_ctrl_c_ends_without_a_traceback(photos, monkeypatch):
     def interrupted(*args, **options):
-        if in_kernel:
-            raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
         raise KeyboardInterrupt
 
     monkeypatch.setattr(hi.Index, "iter_duplicates", interrupted)

@@ -1,5 +1,7 @@
 """Scan, probe and auto against the naive oracle."""
 
+import signal
+
 import numpy as np
 import pytest
 from oracle import (
@@ -169,6 +171,22 @@ def test_results_beyond_the_budget_stream_in_order(tmp_path, monkeypatch, strate
         ]
     assert listed_matches(index.radius_search(queries, 3, strategy=strategy)) == within
     assert listed_neighbors(index.search(queries, 50_000, strategy=strategy)) == rankings
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_an_interrupt_during_a_kernel_stays_an_interrupt(tmp_path):
+    codes = random_codes(np.random.default_rng(0), 200_000, 64)
+    index = hi.build_from_codes(codes, tmp_path / "i", tables=0, threads=1)
+    index.search(codes[:2])
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+                while True:
+                    index.search(codes[:4_000])
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def test_a_result_larger_than_memory_points_to_streaming(tmp_path):

@@ -14,6 +14,7 @@ import numba
 import xxhash
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 logger = logging.getLogger("hashindex.compile")
@@ -93,6 +94,18 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
+class _Dispatcher(CPUDispatcher):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        try:
+            return CPUDispatcher.__call__(self, *args, **options)
+        except SystemError as error:
+            # Ctrl-C strikes as Numba wraps the returned arrays, and it reports its own fault.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+
 def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False) -> Any:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     if function is None:
@@ -100,6 +113,7 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False)
     dispatcher = numba.njit(
         function, nogil=True, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True
     )
+    dispatcher.__class__ = _Dispatcher
     with contextlib.suppress(RuntimeError):  # no source file, as in a frozen program
         cache = _Cache(function)
         name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
