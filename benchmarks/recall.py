@@ -92,6 +92,7 @@ def compile_kernels():
 def best_rate(search, queries, repeats):
     """Queries a second, and the ids found."""
     seconds = []
+    search(queries[:2])  # compiles, or loads, any kernel
     for _ in range(repeats):
         start = time.perf_counter()
         ids = search(queries)[1]

@@ -16,9 +16,12 @@ def write_codes(results):
         for n_bits in sorted({cell["bits"] for cell in cells}):
             own = {cell["kind"]: cell for cell in cells if cell["bits"] == n_bits}
             three = [own[kind] for kind in ("BAE", "RaBitQ", "OPQ")]
+            recalls = [f"{cell['recall']:.3f}" for cell in three]
+            if three[0]["recall"] < max(cell["recall"] for cell in three):
+                recalls[0] = f"**{recalls[0]}**"
             rows.append(
                 [
-                    *(name, n_bits, *(f"{cell['recall']:.3f}" for cell in three)),
+                    *(name, n_bits, *recalls),
                     f"{three[0]['rate']:,.0f}",
                     f"{three[0]['rate'] / three[1]['rate']:.1f}×",
                     " / ".join(f"{cell['bytes']:.0f}" for cell in three),

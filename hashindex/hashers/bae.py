@@ -10,8 +10,8 @@ from hashindex.hashers.encoders import Affine, Encoder, Model, Planes, through_m
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
-_SWEEPS = 12
-_USUAL_ROWS = 16_384
+_SHORT_BITS = 128  # up to here sweeps are cheap, so encoding and training take more of them
+_LONG_ROWS = 16_384
 _MOST_BITS = 1_024  # a sweep costs the square of the code length
 
 
@@ -29,7 +29,8 @@ class Annealed(Encoder):
 
         fields = self._fields(rows)
         bits = self._start(fields)
-        anneal(fields, whole_tiles(self.model["couplings"]), cooling(_SWEEPS), bits)
+        gains = cooling(32 if self.n_bits <= _SHORT_BITS else 12)
+        anneal(fields, whole_tiles(self.model["couplings"]), gains, bits)
         return bits > 0
 
 
@@ -61,7 +62,7 @@ class BAE(Hasher):
             moments = moments.clip(1e-8 * moments[-1] + 1e-30)
             stretch = (turn * (moments / moments[-1]) ** 0.25).astype(np.float32)
             rows, axes = job.product(rows, stretch), axes @ stretch
-        if self.train_size is None:
-            rows = job.subsample(rows, _USUAL_ROWS)
-        model = train_autoencoder(rows, n_bits, job)
+        if self.train_size is None and n_bits > _SHORT_BITS:
+            rows = job.subsample(rows, _LONG_ROWS)
+        model = train_autoencoder(rows, n_bits, 20 if n_bits <= _SHORT_BITS else 10, job)
         return model | {"weights": axes @ model["weights"]}

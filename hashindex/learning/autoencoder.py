@@ -9,11 +9,13 @@ from hashindex.learning.job import Job
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import itq_rotation, signs
 
-_ROUNDS, _SWEEPS = 10, 8
+_SWEEPS = 8
 _START_ROWS, _START_ROUNDS = 8_192, 4
 
 
-def train_autoencoder(rows: np.ndarray, n_bits: int, job: Job) -> dict[str, np.ndarray]:
+def train_autoencoder(
+    rows: np.ndarray, n_bits: int, rounds: int, job: Job
+) -> dict[str, np.ndarray]:
     """The arrays of an `Annealed` encoder."""
     model = _encoder(*_staged_start(job.subsample(rows, _START_ROWS), n_bits, job))
     bits = np.empty((len(rows), n_bits), np.float32)
@@ -23,7 +25,7 @@ def train_autoencoder(rows: np.ndarray, n_bits: int, job: Job) -> dict[str, np.n
         bits[block] = fields @ model["start"]
         anneal(fields, whole_tiles(model["couplings"]), cooling(_SWEEPS), bits[block])
 
-    for _ in job.steps("autoencoding", _ROUNDS):
+    for _ in job.steps("autoencoding", rounds):
         job.each(encode, len(rows), 2048)
         model = _encoder(*least_squares(bits.__getitem__, n_bits, rows, job))
     return model
