@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hashindex.errors import LockTimeoutError as LockTimeoutError
     from hashindex.errors import MissingExtraError as MissingExtraError
     from hashindex.errors import NotFittedError as NotFittedError
+    from hashindex.errors import SourceChangedError as SourceChangedError
     from hashindex.errors import StorageError as StorageError
     from hashindex.evaluation.comparison import evaluate as evaluate
     from hashindex.evaluation.results import Evaluation as Evaluation
@@ -61,6 +62,7 @@ _EXPORTS = {
         "LockTimeoutError",
         "MissingExtraError",
         "NotFittedError",
+        "SourceChangedError",
         "StorageError",
     ],
     "evaluation.comparison": ["evaluate"],
