@@ -130,16 +130,8 @@ def curves():
     ]
     data = datasets.load("cifar-gist")
     evaluation = Evaluation(scores, "neighbors", "l2", len(data.base), len(data.queries), 10, 2)
-    evaluation.plot(report.DOCS / "quality-curves.png")
-    return "![Precision curves of DPH and seven baselines](quality-curves.png)"
-
-
-def commands():
-    rows = [
-        [f"`--method {method}`", f"{runs.kept(runs.command_line_precision, method):.3f}"]
-        for method in ("ash", "dph")
-    ]
-    return report.table(["Build", "Class precision@10"], rows)
+    evaluation.plot(report.DOCS / "images" / "quality-curves.png")
+    return "![Precision curves of DPH and seven baselines](images/quality-curves.png)"
 
 
 def timing():
@@ -153,10 +145,7 @@ def timing():
     return f"{report.table(header, rows)}\n\n{report.hardware('numpy', 'faiss-cpu')}"
 
 
-PARTS = {
-    part.__name__: part
-    for part in (recall, ablation, paper, classes, curves, faiss, commands, timing)
-}
+PARTS = {part.__name__: part for part in (recall, ablation, paper, classes, curves, faiss, timing)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,13 +1,10 @@
 """The measurements behind docs/quality.md. Each is kept in the cache folder once it is made."""
 
 import json
-import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
-from pathlib import Path
 
 import numpy as np
 
@@ -122,20 +119,3 @@ def training_seconds(name, n_bits):
     started = time.perf_counter()
     opq.train(rows)
     return seconds | {"OPQ": time.perf_counter() - started, "rows": len(rows)}
-
-
-def command_line_precision(method):
-    """Class precision@10 at 64 bits, by building and searching Fashion-MNIST as chunked Zarr."""
-    import zarr
-
-    data = datasets.load("fashion-mnist")
-    command = Path(sys.executable).with_name("hashindex")
-    with tempfile.TemporaryDirectory() as folder:
-        source, index = f"{folder}/base.zarr", f"{folder}/base.hx"
-        zarr.create_array(source, data=np.array(data.base), chunks=(4096, 784))
-        build = [command, "build", source, index, "--method", method, "--bits", "64"]
-        subprocess.run(build, check=True)
-        search = [command, "search", index, data.queries.filename, "-k", "10"]
-        lines = subprocess.run(search, check=True, stdout=subprocess.PIPE).stdout.splitlines()
-    queries, _, ids, _ = np.loadtxt(lines[1:], np.int64, unpack=True)
-    return float(np.mean(data.base_labels[ids] == data.query_labels[queries]))

@@ -10,7 +10,7 @@ import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
 from . import options
-from .inputs import Reading, _file_and_column, _read
+from .inputs import Reading, file_and_column, read_column
 from .status import count, progress_bars, report
 
 
@@ -130,11 +130,11 @@ def evaluate(
         raise click.UsageError("--query-array needs QUERIES")
     for name, argument in (("labels", labels), ("query_labels", query_labels)):
         if argument is not None:
-            settings[name] = _read(
-                *_file_and_column(argument), "labels", False, allow_missing_chunks
+            settings[name] = read_column(
+                *file_and_column(argument), "labels", False, allow_missing_chunks
             )
     if neighbors is not None:
-        settings["neighbors"], settings["neighbors_array"] = _file_and_column(neighbors)
+        settings["neighbors"], settings["neighbors_array"] = file_and_column(neighbors)
     settings |= {
         name: given for name, given in [("methods", methods), ("bits", bits), ("k", k)] if given
     }

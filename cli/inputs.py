@@ -83,7 +83,7 @@ class Reading:
     def ids(self, argument: str | None, as_text: bool = False) -> "Column | None":
         if argument is None:
             return None
-        return _read(*_file_and_column(argument), "ids", as_text, self.allow_missing_chunks)
+        return read_column(*file_and_column(argument), "ids", as_text, self.allow_missing_chunks)
 
     def attributes(
         self, arguments: Sequence[str], source: str, kinds: Mapping[str, str]
@@ -104,9 +104,9 @@ class Reading:
                     f"the attribute {name!r} cannot be read from {source}; give a table saved as "
                     "a file, or name another file as --attribute NAME=FILE"
                 )
-            place, column = _file_and_column(file) if file else (source, name)
+            place, column = file_and_column(file) if file else (source, name)
             as_text = declared != name or kinds.get(name) == "str"
-            columns[name] = _read(
+            columns[name] = read_column(
                 place, column, f"attribute {name}", as_text, self.allow_missing_chunks
             )
         return columns or None
@@ -151,17 +151,19 @@ class Reading:
 
 def read_ids(argument: str, name: str, index: Any) -> "Column":
     """Ids of the index's rows, from FILE or FILE:COLUMN."""
-    return _read(*_file_and_column(argument), name, index.id_kind == "str", False)
+    return read_column(*file_and_column(argument), name, index.id_kind == "str", False)
 
 
-def _file_and_column(argument: str) -> tuple[str, str | None]:
+def file_and_column(argument: str) -> tuple[str, str | None]:
     file, _, column = argument.rpartition(":")
     if file and Path(file).exists() and not Path(argument).exists():
         return file, column
     return argument, None
 
 
-def _read(file: str, column: str | None, name: str, as_text: bool, allow_missing: bool) -> "Column":
+def read_column(
+    file: str, column: str | None, name: str, as_text: bool, allow_missing: bool
+) -> "Column":
     from hashindex.sources.columns import open_column
 
     values = sys.stdin.buffer if file == STDIN else file

@@ -16,6 +16,7 @@ from benchmarks.speed.corpora import learned
 from benchmarks.speed.scans import M, uniform
 from benchmarks.speed.timing import duration, fastest, overhead
 from hashindex.execution import spans, thread_count
+from hashindex.hashers.encoders import BentPlanes
 
 HASHINDEX = Path(sys.executable).with_name("hashindex")
 _ONE_KERNEL = "import numba\n@numba.njit(cache=True)\ndef add(a):\n    return a + 1\nadd(1)\n"
@@ -27,15 +28,18 @@ def run(*command):
 
 def encoding():
     rows, threads = [], thread_count(None)
-    for name, n_bits, compressors in (
-        ("glove", 64, "auto"),
-        ("glove", 256, None),
-        ("sentences", 256, "auto"),
-        ("sentences", 1024, None),
-        ("fashion-mnist", 64, "auto"),
+    for name, n_bits, compressors, hidden_units in (
+        ("glove", 256, None, None),
+        ("sentences", 256, "auto", None),
+        ("sentences", 1024, None, None),
+        ("fashion-mnist", 128, "auto", None),
+        ("fashion-mnist", 64, "auto", None),
+        ("glove", 64, "auto", None),
+        ("glove", 64, None, None),
+        ("glove", 64, None, 0),
     ):
         vectors = np.array(datasets.load(name).base)
-        hasher = hi.LSH(n_bits).fit(vectors)
+        hasher = hi.ASH(n_bits, hidden_units=hidden_units, train_size=8_192).fit(vectors)
         weights = np.ones((vectors.shape[1], n_bits), np.float32)
         batches = [slice(*span) for span in spans(len(vectors), 4 * 4_096)]
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(threads):
@@ -47,8 +51,13 @@ def encoding():
         np.testing.assert_array_equal(codes, hasher.transform(vectors))
         source = f"{name}, {'zstd' if compressors else 'raw'}"
         times = map(duration, (ours, reading, product))
-        rows.append([source, f"{n_bits:,}", *times, overhead(ours / max(reading, product), 1.5)])
-    return table(["Source", "Bits", "Encoding", "Zarr's read", "Product", "Ratio"], rows)
+        bent = "yes" if isinstance(hasher.encoder_, BentPlanes) else "no"
+        rows.append(
+            [source, f"{n_bits:,}", bent, *times, overhead(ours / max(reading, product), 1.5)]
+        )
+    return table(
+        ["Source", "Bits", "Hidden units", "Encoding", "Zarr's read", "Product", "Ratio"], rows
+    )
 
 
 def _for_each(call, items):

@@ -19,7 +19,7 @@ from hashindex.search.shortlists import COARSE, CellScorer, Shortlister, digits_
 from hashindex.search.vectors import measure_rows
 from hashindex.store.parts import Draft
 from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
-from hashindex.writing.cells import LEAST_ROWS, Cells, find_cells, write_cells
+from hashindex.writing.cells import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
 from hashindex.writing.resources import Resources
 
 _QUERIES = 2_048
@@ -40,7 +40,7 @@ def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources)
     threads = min(resources.threads, rows_within(max_bytes // 2, THREAD_BYTES))
     job = Job(np.random.default_rng(0), threads, resources.progress)
     held_out, cells = job.rng.permutation(job.choose(len(vectors), _QUERIES)), None
-    if len(vectors) >= LEAST_ROWS:
+    if LEAST_ROWS <= len(vectors) <= max_bytes // BYTES_PER_ROW:
         with serial_blas():
             cells = find_cells(vectors, held_out, decoder, job, max_bytes)
         write_cells(draft, cells, n_bits)

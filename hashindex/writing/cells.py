@@ -17,6 +17,7 @@ from hashindex.store.parts import Draft
 from hashindex.store.segment import cell_layout
 
 LEAST_ROWS = 16_384  # fewer are scanned in the time that choosing cells takes
+BYTES_PER_ROW = 32  # the least that partitioning holds: each row's choices, cell and place
 _USUAL_ROWS, _MOST_ROWS = 440, 500  # in a block. A cell that overflows pays for a whole one more
 _SAMPLE_PER_CELL, _PRICE_STEPS = 96, 40
 _PADDING = 2**32 - 1
