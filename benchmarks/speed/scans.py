@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numba
 import numpy as np
@@ -47,7 +48,8 @@ def warm_up():
 def time_batch(corpus, k=10, count=BATCH, flat=None):
     """Seconds a query for our scan and Faiss's, the queries, and their distances."""
     index, queries = corpus.open(), corpus.queries(count)
-    seconds, found = fastest(lambda: index.search(queries, k, strategy="scan"))
+    index.search(queries[:4], strategy="scan")  # brings the planes into the page cache
+    seconds, found = fastest(index.search, queries, k, strategy="scan")
     sample = queries[: peers.FLAT_QUERIES]
     theirs = peers.flat_search(flat or peers.flat_index(corpus), sample, k, found.distances)
     return seconds / count, theirs, queries, found.distances
@@ -168,8 +170,10 @@ def hardware_shares():
     for n_bits in (64, 256, 1024):
         corpus = uniform(10 * M, n_bits)
         queries, n_bytes = corpus.queries(BATCH), corpus.n_rows * n_bits / 8
+        # Different queries, or the planes that one of them reads could stay in the cache.
+        search = partial(corpus.open(threads).search, strategy="scan")
+        single = _one_at_a_time(search, queries[:8])[0]
         batch = fastest(corpus.open().search, queries, 10, strategy="scan")[0] / BATCH
-        single = fastest(corpus.open(threads).search, queries[0], 10, strategy="scan")[0]
         shares = 8 * n_bytes / batch / peak, n_bytes / single / bandwidth
         rows.append([f"{n_bits:,}", *(f"{share:.0%}" for share in shares)])
     header = [
