@@ -15,13 +15,14 @@ from hashindex.validation import whole_number
 
 T = TypeVar("T")
 
-_THREAD_PREFIX = "hashindex"
 _MAX_POOL_THREADS = 256
+_thread = threading.local()
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MAX_POOL_THREADS, _THREAD_PREFIX)  # threads start on demand
+    """Its threads start on demand."""
+    return ThreadPoolExecutor(_MAX_POOL_THREADS, "hashindex", setattr, (_thread, "is_pooled", True))
 
 
 if hasattr(os, "register_at_fork"):
@@ -114,4 +115,4 @@ def _next_result(pending: deque[Future[T]]) -> T:
 
 def _on_pool_thread() -> bool:
     """Tasks run their own subtasks inline: waiting on the pool from inside it can deadlock."""
-    return threading.current_thread().name.startswith(_THREAD_PREFIX + "_")
+    return hasattr(_thread, "is_pooled")

@@ -8,7 +8,7 @@ import signal
 import socket
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -286,7 +286,9 @@ def test_a_process_pool_that_loses_a_worker(index):
     with process_pool() as pool:
         batches = index.iter_search(CODES, executor=pool)
         first = next(batches)
-        os.kill(next(iter(pool._processes)), signal.SIGKILL)
+        # Inside a task: a kill in the middle of sending a result hangs Python's pool itself.
+        death = pool.submit(signal.raise_signal, signal.SIGKILL)
+        assert isinstance(death.exception(), BrokenExecutor)
         assert_same(joined([first, *batches]), expected)
 
 
@@ -399,3 +401,12 @@ def test_a_malformed_address(index, address):
     result = run("search", index.path, "0" * 12, "--scheduler", address)
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "check the address" in result.stderr
+
+
+def test_true_neighbours_on_workers(tmp_path, executor):
+    options = {"hasher": hi.LSH(32), "metric": "cosine", "store_vectors": True}
+    local = hi.build(VECTORS, tmp_path / "local", **options)
+    spread = hi.build(VECTORS, tmp_path / "spread", executor=executor, **options)
+    for goal in ({"scoring": "asymmetric"}, {"rerank": 50}, {"recall": 0.9}):
+        found = spread.search(VECTORS[:200], executor=executor, **goal)
+        np.testing.assert_equal(tuple(found), tuple(local.search(VECTORS[:200], **goal)))

@@ -30,6 +30,9 @@ def opened(path):
 
 WRITES = {
     "build": lambda path: hi.build(VECTORS, path, hasher=hi.LSH(16), tables=1, threads=1),
+    "overwrite with vectors": lambda path: hi.build(
+        VECTORS, path, hasher=hi.LSH(16), store_vectors=True, overwrite=True, threads=1
+    ),
     "overwrite": lambda path: hi.build_from_codes(CODES[:3], path, overwrite=True, threads=1),
     "add": lambda path: opened(path).add(CODES[32:33]),
     "replace": lambda path: opened(path).add(CODES[33:35], ids=[3, 31], replace=True),

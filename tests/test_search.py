@@ -139,6 +139,13 @@ def test_every_code_finds_itself_among_many_copies(tmp_path, strategy):
     assert ids[:, 0].tolist() == [row if row < 10_000 else 0 for row in range(0, 15_000, 3)]
 
 
+def test_one_thread_can_take_a_batch_that_was_sized_for_many(tmp_path, monkeypatch):
+    monkeypatch.setattr(searcher, "SHARE_NS", 10**15)
+    index = hi.build_from_codes(D4, tmp_path / "i", threads=32)
+    found = index.radius_search(np.tile(D4, (100_000, 1)), 0)
+    assert np.array_equal(found.ids, np.tile(np.arange(4), 100_000))
+
+
 def test_empty_index_and_no_queries(tmp_path):
     empty = hi.build_from_codes(D4[:0], tmp_path / "empty")
     assert len(empty) == 0

@@ -13,7 +13,7 @@ from hashindex.kernels.jit import kernel, subroutine
 
 # A log entry is one int64: query, distance, row.
 _ROW_BITS, _DISTANCE_BITS = 32, 14
-MAX_BATCH = 2**14
+MAX_BATCH = 2 ** (63 - _ROW_BITS - _DISTANCE_BITS)  # the queries that an entry can tell apart
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]
 

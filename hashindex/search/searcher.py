@@ -17,6 +17,7 @@ from hashindex.store.snapshot import Snapshot
 
 _UNLIMITED = 2**62
 _BYTES_PER_HIT = 48  # in the log, its sorted copy, the result, a merged result and the ids
+_BATCH_QUERIES = 2**14  # for each thread
 _BATCH_NS = 300_000_000  # kernels cannot be interrupted, so Ctrl-C waits this long
 _BATCH_STATE_BYTES = 2**20  # of plane lists and counts, which should stay in cache
 
@@ -85,7 +86,8 @@ class Searcher:
         room = self._most_room if is_long else self._room
 
         def fitting(n_hits: int) -> int:
-            return self.threads * max(1, min(most, int(room / 1.5 / max(n_hits, request.n_hits))))
+            each = max(1, min(most, int(room / 1.5 / max(n_hits, request.n_hits))))
+            return min(self.threads * each, MAX_BATCH)  # one thread may end up with all
 
         start, size = 0, fitting(32)
         while start < len(codes):
@@ -108,9 +110,9 @@ class Searcher:
         return 1 + sum(search.price(request, n_queries) for search in self.segments)
 
     def _largest_batch(self, request: Request) -> int:
-        by_time = max(32, int(_BATCH_NS / self._price(request, MAX_BATCH)))
+        by_time = max(32, int(_BATCH_NS / self._price(request, _BATCH_QUERIES)))
         by_state = max(32, _BATCH_STATE_BYTES // (4 * request.radius + 2 * self.n_bits))
-        return min(MAX_BATCH, by_time, by_state)
+        return min(_BATCH_QUERIES, by_time, by_state)
 
     def _find_on_threads(
         self, codes: np.ndarray, request: Request, room: int, is_long: bool
