@@ -53,6 +53,7 @@ class Searcher:
         # The hits that each thread may hold.
         self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
         self._room = min(self._most_room, USUAL_ROOM)
+        self._rooms = sorted({self._room, self._most_room})  # that one query tries in turn
         self._last_nearest = self.within(0, "")
 
     def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
@@ -160,7 +161,7 @@ class Searcher:
         return found
 
     def _pages_of_one(self, code: np.ndarray, query: int, request: Request) -> Iterable[Page]:
-        for room in (self._room, self._most_room):
+        for room in self._rooms:
             if request.n_hits < room:
                 try:
                     return (Page(query, 0, *self._find(code, request, room, self.threads)),)

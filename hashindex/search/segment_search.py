@@ -88,17 +88,21 @@ class SegmentSearch:
         if request.strategy == "probe":
             return self._probe(queries, bounds, request, room, np.inf)[0]
         kind = request.k, request.radius, len(queries).bit_length(), threads
-        account = self._accounts.get(kind) or self._open_account(kind, request, len(queries))
+        account = self._accounts.get(kind) or self._open_account(
+            kind, request, len(queries), threads
+        )
         if account.savings >= 1:
             return self._probe_in_waves(queries, bounds, request, room, threads, account)
         account.savings += account.allowance * len(queries)
         return self.scan(queries, bounds, request, room, threads)
 
-    def _open_account(self, kind: tuple[int, ...], request: Request, n_queries: int) -> Account:
+    def _open_account(
+        self, kind: tuple[int, ...], request: Request, n_queries: int, threads: int
+    ) -> Account:
         if len(self._accounts) > _KEPT_ACCOUNTS:
             self._accounts.clear()
         total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
-        scanning = max(total / kind[-1], min(total, 2 * SHARE_NS)) / n_queries
+        scanning = max(total / threads, min(total, 2 * SHARE_NS)) / n_queries
         # Only a radius search has a cost that is known beforehand.
         probing = None if request.n_hits else self._prices.until_step[request.radius + 1]
         account = Account.opened(scanning, probing, n_queries, not self.ranks(request))
