@@ -14,7 +14,7 @@ from .status import count
 
 if TYPE_CHECKING:
     from hashindex.sources.base import Source
-    from hashindex.sources.values import Column
+    from hashindex.strings import Column
 
 STDIN = "-"
 

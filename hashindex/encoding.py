@@ -18,8 +18,7 @@ from hashindex.errors import InputError, StorageError
 from hashindex.execution import run_tasks, spans, thread_count
 from hashindex.progress import Progress, no_progress
 from hashindex.sources.opening import open_vectors
-from hashindex.sources.values import Column
-from hashindex.strings import Strings
+from hashindex.strings import Column, Strings
 from hashindex.validation import one_of
 
 if TYPE_CHECKING:

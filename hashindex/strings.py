@@ -29,6 +29,10 @@ class Strings:
             text, ends = b"".join(encoded), np.cumsum(list(map(len, encoded)), dtype=np.int64)
         return cls(np.append(0, ends), np.frombuffer(text, np.uint8))
 
+    @classmethod
+    def of_integers(cls, numbers: np.ndarray) -> "Strings":
+        return cls.from_list(list(map(str, numbers.tolist())))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -46,3 +50,6 @@ class Strings:
             return np.insert(text, offsets[1:-1], 0).tobytes().decode(*_CODEC).split("\0")
         content = text.tobytes()
         return [content[start:stop].decode(*_CODEC) for start, stop in pairwise(offsets.tolist())]
+
+
+Column = np.ndarray | Strings

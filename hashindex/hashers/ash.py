@@ -48,6 +48,7 @@ class ASH(RefinedHasher):
     def _check_params(self) -> None:
         super()._check_params()
         if self.n_anchors is not None:
+            # Sparse rows number their columns in 16 bits.
             self.n_anchors = whole_number(self.n_anchors, "n_anchors", 1, 2**16)
         for name in ("orthogonal", "two_sided"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):

@@ -6,7 +6,6 @@ import numpy as np
 
 from hashindex.kernels.sparse import add_sparse_product, update_bits
 
-MAX_COLUMNS = 2**16
 _SWEEPS = 3
 
 

@@ -13,13 +13,12 @@ from hashindex.execution import spans
 from hashindex.kernels.text_columns import place_strings
 from hashindex.sources.columns import open_column
 from hashindex.store import columns, masks
-from hashindex.store.columns import Column
 from hashindex.store.files import checksum
 from hashindex.store.ids import as_id_kind
 from hashindex.store.manifest import Manifest
 from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
-from hashindex.strings import Strings
+from hashindex.strings import Column, Strings
 
 _BATCH_ROWS = 2**17
 
@@ -54,19 +53,15 @@ class Filter:
 
     def row_masks(self, snapshot: Snapshot) -> Iterator[np.ndarray | None]:
         """For each segment the live rows that pass, or None for all of its rows."""
-        ids = self.allowed_ids
+        ids, kinds = self.allowed_ids, snapshot.manifest.attributes
+        tests = {
+            each.attribute: (_text_test if kinds[each.attribute] == "str" else _number_test)(each)
+            for each in self.conditions
+        }
         for segment in snapshot.segments:
             mask = segment.live if ids is None else _mask_of_ids(segment, ids)
-            for condition in self.conditions:
-                column, passing = (
-                    segment.attributes[condition.attribute],
-                    masks.empty_mask(segment.n_rows),
-                )
-                test = (
-                    _text_test(condition)
-                    if isinstance(column, Strings)
-                    else _number_test(condition)
-                )
+            for name, test in tests.items():
+                column, passing = segment.attributes[name], masks.empty_mask(segment.n_rows)
                 for start, stop in spans(segment.n_rows, _BATCH_ROWS):
                     masks.put_flags(passing, start, test(column[start:stop]))
                 mask = passing if mask is None else passing & mask

@@ -8,8 +8,8 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources.files import File, is_path, locate
 from hashindex.sources.formats import format_of, open_matrix
-from hashindex.sources.values import ID_ROLES, Column, column_of
-from hashindex.strings import Strings
+from hashindex.sources.values import ID_ROLES, column_of
+from hashindex.strings import Column, Strings
 
 
 def open_column(
@@ -43,7 +43,7 @@ def open_column(
         values = _whole(values, column, allow_missing_chunks)
     found = column_of(values, name)
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
-        return Strings.from_list(list(map(str, found.tolist())))
+        return Strings.of_integers(found)
     return found
 
 

@@ -12,8 +12,8 @@ from hashindex.sources.delimited import column_list, column_number, id_column_in
 from hashindex.sources.files import File, LocalFile
 from hashindex.sources.matrix import NO_IDS, Matrix
 from hashindex.sources.spool import Spool, StringSpool
-from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, Column, checked_strings, column_of
-from hashindex.strings import Strings
+from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings, column_of
+from hashindex.strings import Column, Strings
 from hashindex.validation import import_extra
 
 pa = import_extra("pyarrow", "parquet", "reading Parquet")

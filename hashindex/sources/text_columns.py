@@ -19,8 +19,8 @@ from hashindex.sources.delimited import (
     plain,
 )
 from hashindex.sources.spool import Spool, StringSpool
-from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, Column, checked_strings
-from hashindex.strings import Strings
+from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings
+from hashindex.strings import Column, Strings
 
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _LOCAL_NUMBER = re.compile(r"-?\d+,\d+|-?\d{1,3}(?:[,\s]\d{3})+(?:[.,]\d+)?|-?[\d.]+,\d+")

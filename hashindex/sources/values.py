@@ -8,9 +8,7 @@ import numpy as np
 from hashindex.errors import InputError, LimitError
 from hashindex.execution import spans
 from hashindex.limits import MAX_TEXT_BYTES
-from hashindex.strings import Strings
-
-Column = np.ndarray | Strings
+from hashindex.strings import Column, Strings
 
 ID_ROLES = ("ids", "allow", "delete")  # the names under which a column holds ids
 ROWS_AT_ONCE = 2**16  # of a column that may be larger than memory

@@ -16,8 +16,8 @@ from hashindex.sources.formats import format_of, is_image_hash, refuse_unused
 from hashindex.sources.hash_lists import HashList
 from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
 from hashindex.sources.spool import Spool
-from hashindex.sources.values import ROWS_AT_ONCE, Column, column_of
-from hashindex.strings import Strings
+from hashindex.sources.values import ROWS_AT_ONCE, column_of
+from hashindex.strings import Column, Strings
 
 _SAMPLE = 100
 

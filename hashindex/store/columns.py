@@ -8,9 +8,7 @@ from hashindex.execution import spans
 from hashindex.kernels.text_columns import equal_strings, hash_strings, take_strings
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.store.parts import Draft
-from hashindex.strings import Strings
-
-Column = np.ndarray | Strings
+from hashindex.strings import Column, Strings
 
 BATCH_ROWS = 2**16  # a batch of the longest strings takes 256 MiB, and one of usual strings 4
 

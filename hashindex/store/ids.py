@@ -4,8 +4,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.store import columns
-from hashindex.store.columns import Column
-from hashindex.strings import Strings
+from hashindex.strings import Column, Strings
 
 
 def as_id_kind(ids: Column, id_kind: str, name: str) -> Column:
@@ -19,8 +18,8 @@ def as_id_kind(ids: Column, id_kind: str, name: str) -> Column:
         raise InputError(
             f"{name} holds strings such as {id_at(ids, 0)!r}, but this index's ids are integers"
         )
-    if given == "int" and id_kind == "str":
-        return Strings.from_list(list(map(str, ids.tolist())))
+    if isinstance(ids, np.ndarray) and id_kind == "str":
+        return Strings.of_integers(ids)
     return ids
 
 

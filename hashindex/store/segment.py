@@ -10,9 +10,9 @@ from hashindex.kernels.planes import BLOCK_ROWS, NORM_PLANES, PLANE_WORDS, plane
 from hashindex.kernels.tables import SKETCH_PADDING, Ring, make_ring
 from hashindex.limits import MAX_TABLES
 from hashindex.store import columns, masks
-from hashindex.store.columns import Column
 from hashindex.store.files import damaged
 from hashindex.store.manifest import Manifest, SegmentRecord
+from hashindex.strings import Column
 
 Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 

@@ -12,10 +12,10 @@ from hashindex.errors import DamagedIndexError, StorageError
 from hashindex.execution import run_tasks, spans
 from hashindex.progress import Progress
 from hashindex.store import columns
-from hashindex.store.columns import Column
 from hashindex.store.manifest import Manifest, read_manifest
 from hashindex.store.parts import require_checksum
 from hashindex.store.segment import Segment
+from hashindex.strings import Column
 
 T = TypeVar("T")
 Parts = dict[str, dict[str, np.ndarray]]  # the arrays of each part, by name

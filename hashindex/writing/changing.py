@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.store.columns import Column
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.parts import write_part
 from hashindex.store.snapshot import Snapshot
 from hashindex.store.writer import Writer
+from hashindex.strings import Column
 from hashindex.writing import table_plan
 from hashindex.writing.keeping import with_source
 from hashindex.writing.resources import Resources

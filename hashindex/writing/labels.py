@@ -10,10 +10,10 @@ from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_ATTRIBUTES, MAX_ROWS
 from hashindex.sources.base import Source
 from hashindex.sources.columns import open_column
-from hashindex.store.columns import Column, kind_of
+from hashindex.store.columns import kind_of
 from hashindex.store.ids import as_id_kind, require_distinct
 from hashindex.store.manifest import Manifest
-from hashindex.strings import Strings
+from hashindex.strings import Column, Strings
 from hashindex.validation import whole_number
 from hashindex.writing.rows import NewRows
 
@@ -95,7 +95,7 @@ def _as_kind(column: Column, kind: str, name: str) -> Column:
         return column
     if isinstance(column, np.ndarray):
         if kind == "str" and kind_of(column) == "int":
-            return Strings.from_list(list(map(str, column.tolist())))
+            return Strings.of_integers(column)
         if kind != "str":
             with np.errstate(invalid="ignore"):
                 converted = column.astype(f"{kind}64")

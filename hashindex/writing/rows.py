@@ -11,10 +11,10 @@ from hashindex.execution import spans
 from hashindex.hashers.base import Hasher
 from hashindex.sources.base import Source
 from hashindex.store import columns, masks
-from hashindex.store.columns import Column
 from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.segment import Segment
+from hashindex.strings import Column
 from hashindex.writing.resources import Resources, Tasks
 from hashindex.writing.tasks import encode_rows
 
