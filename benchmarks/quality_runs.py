@@ -84,7 +84,7 @@ def _trial(name):
     data = datasets.load(name)
     source, queries = hi.open_vectors(data.base.filename), np.array(data.queries)
     job = Job(np.random.default_rng(0), thread_count(None))
-    pairs = exact_neighbors(source, queries, 10, data.metric == "cosine", 2**26, job)
+    pairs = exact_neighbors(source, queries, 10, data.metric, 2**26, job)
     labels = None
     if data.base_labels is not None:
         labels = number_labels(data.query_labels, data.base_labels)
@@ -99,7 +99,8 @@ def scores(name, method, n_bits, seed):
         {"labels": trial} if trial.labels else {}
     )
     return {
-        key: asdict(one.score(method, hasher, (10, 100, 500), 2)) for key, one in trials.items()
+        key: asdict(one.score(method, hasher, "hamming", (10, 100, 500), 2))
+        for key, one in trials.items()
     }
 
 

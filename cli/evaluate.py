@@ -56,7 +56,8 @@ def _list_option(*names: str, item: click.ParamType, **settings: Any) -> options
     help=f"Any of {', '.join(METHODS)}. [default: ash,itq]",
 )
 @_list_option("--bits", item=click.IntRange(1), metavar="N,...", help="The code lengths to try.")
-@click.option("--metric", type=options.choice("l2", "cosine"), help="[default: l2]")
+@click.option("--metric", type=options.choice("l2", "cosine", "ip"), help="[default: l2]")
+@options.scoring
 @click.option("--labels", metavar="FILE[:COLUMN]", help="The class of each row of SOURCE.")
 @click.option("--query-labels", metavar="FILE[:COLUMN]", help="The class of each query.")
 @click.option(
@@ -113,7 +114,7 @@ def evaluate(
     allow_missing_chunks: bool,
     **settings: Any,
 ) -> None:
-    """Train each method on the vectors in SOURCE, and score its Hamming ranking of them.
+    """Train each method on the vectors in SOURCE, and score its ranking of them.
 
     Without QUERIES, random rows of SOURCE are held out. R10@100 is the share of a query's 10 true
     neighbours among its first 100 results. MAP, precision (P) and the figures within the radius

@@ -109,6 +109,13 @@ strategy = click.option(
     help="Scan every code or probe the tables. The result is the same. [default: auto]",
 )
 
+scoring = click.option(
+    "--scoring",
+    type=choice("hamming", "asymmetric"),
+    help="asymmetric estimates true distances from the codes. [default: hamming, except with bae "
+    "or ip]",
+)
+
 output_format = click.option(
     "--format",
     "form",

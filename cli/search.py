@@ -34,11 +34,7 @@ _DEFAULT_K = 10
 @click.option(
     "-r", "--radius", type=click.IntRange(0), metavar="R", help="Every hit at distance R or less."
 )
-@click.option(
-    "--scoring",
-    type=options.choice("hamming", "asymmetric"),
-    help="asymmetric estimates true distances from the codes. [default: the index's]",
-)
+@options.scoring
 @click.option(
     "--rerank", type=click.IntRange(1), metavar="N", help="Order the best N by true distance."
 )

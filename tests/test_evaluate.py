@@ -32,6 +32,15 @@ def average_precision(hits):
     return np.mean((np.cumsum(hits) / np.arange(1, len(hits) + 1))[hits])
 
 
+def true_distances(queries, rows, metric):
+    queries, rows = queries.astype(np.float64), rows.astype(np.float64)
+    if metric == "cosine":
+        queries, rows = (each / np.linalg.norm(each, axis=1)[:, None] for each in (queries, rows))
+    if metric == "ip":
+        return -(queries[:, None] * rows).sum(axis=2)
+    return ((queries[:, None] - rows) ** 2).sum(axis=2)
+
+
 def figures(evaluation):
     return [record | {"fit_s": 0} for record in evaluation.table()]
 
@@ -75,6 +84,35 @@ def test_scores_equal_those_of_shuffled_full_rankings(n_bits, by_labels):
     assert score.curve_recall[-1] == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("method", "metric", "scoring"),
+    [
+        (hi.BAE, "l2", None),
+        (hi.BAE, "cosine", None),
+        (hi.ITQ, "ip", None),
+        (hi.SH, "l2", "Asymmetric"),
+    ],
+)
+def test_asymmetric_scores_are_those_of_an_indexs_full_ranking(tmp_path, method, metric, scoring):
+    hasher = method(20, metric=metric).fit(BASE)
+    options = {"methods": hasher, "k": 20, "radius": 4, "max_memory": "1M", **CLASSES}
+    (score,) = hi.evaluate(BASE, QUERIES, scoring=scoring, **options).scores
+    index = hi.build(BASE, tmp_path / "index", hasher=hasher, store_vectors=True)
+    estimates, ranked = index.search(QUERIES, 1500, scoring="asymmetric")
+    ties = np.random.default_rng(0).random((30, 40, 1500))
+    shuffled = np.lexsort((ties, np.broadcast_to(estimates, ties.shape)))
+    ranked = np.take_along_axis(ranked[None], shuffled, 2)
+    true = true_distances(QUERIES, BASE, metric).argsort()[:, :10]
+    recall = (true[:, :, None] == ranked[:, :, None, :20]).any(axis=3).mean()
+    hits = (LABELS[ranked] == LABELS[1500:, None]).reshape(-1, 1500)
+    assert score.scoring == "asymmetric"
+    assert score.neighbor_recall[20] == pytest.approx(recall, abs=0.003)
+    assert score.map == pytest.approx(np.mean([*map(average_precision, hits)]), abs=0.001)
+    (by_bits,) = hi.evaluate(BASE, QUERIES, scoring="hamming", **options).scores
+    assert by_bits.neighbor_recall[20] < recall - 0.05
+    assert by_bits.radius_recall == score.radius_recall > 0
+
+
 def test_the_order_of_rows_changes_nothing():
     hasher, order = hi.LSH(4).fit(BASE), LABELS[:1500].argsort()
     shuffled = hi.evaluate(BASE, QUERIES, methods=hasher, **CLASSES)
@@ -82,8 +120,9 @@ def test_the_order_of_rows_changes_nothing():
     assert hi.evaluate(BASE[order], QUERIES, methods=hasher, **by_class) == shuffled
 
 
+@pytest.mark.parametrize("metric", ["l2", "ip"])
 @pytest.mark.parametrize("kind", ["ties", "far clusters", "cosine", "sorted"])
-def test_exact_search_keeps_every_row_as_near_as_the_kth(kind):
+def test_exact_search_keeps_every_row_as_near_as_the_kth(kind, metric):
     vectors = {
         "ties": np.rint(VECTORS[:, :3]),
         "far clusters": VECTORS + np.float32(3e4) * (LABELS[:, None] % 2).astype(np.float32),
@@ -91,11 +130,9 @@ def test_exact_search_keeps_every_row_as_near_as_the_kth(kind):
         "sorted": VECTORS * np.linspace(50, 1, 1540, dtype=np.float32)[:, None],
     }[kind]
     base, queries, job = vectors[:1400], vectors[1400:], Job(np.random.default_rng(0), 2)
-    pairs = exact_neighbors(hi.open_vectors(base), queries, 5, kind == "cosine", 9_000, job)
-    exact = vectors.astype(np.float64)
-    if kind == "cosine":
-        exact /= np.linalg.norm(exact, axis=1)[:, None]
-    distances = ((exact[1400:, None] - exact[:1400]) ** 2).sum(axis=2)
+    metric = "cosine" if (kind, metric) == ("cosine", "l2") else metric
+    pairs = exact_neighbors(hi.open_vectors(base), queries, 5, metric, 9_000, job)
+    distances = true_distances(queries, base, metric)
     expected = np.argwhere(distances <= np.sort(distances)[:, 4:5]).tolist()
     assert sorted(np.transpose(pairs).tolist()) == expected
 
@@ -156,6 +193,7 @@ def test_methods_are_named_and_crossed_with_lengths():
         ({"neighbors": NEIGHBORS[1:]}, "a row for each of the 40"),
         ({"neighbors": NEIGHBORS[:, :3]}, "lower n_neighbors"),
         ({"neighbors": NEIGHBORS + 1000}, "from 0 to 1,499"),
+        ({"scoring": "true"}, "scoring must be one of"),
         ({"k": 0}, "at least 1"),
     ],
 )
@@ -186,8 +224,9 @@ def test_the_command_prints_a_table_or_json_and_plots(tmp_path, monkeypatch):
     line = "x.zarr --labels y.csv:kind --method 'itq, LSH' --bits 8 --bits 16 -k 5"
     expected = hi.evaluate(VECTORS, labels=LABELS, methods=["itq", "lsh"], bits=[8, 16], k=5)
     header, *rows = map(str.split, run(f"{line} --plot curves.svg").stdout.splitlines())
-    assert header == ["method", "bits", "R10@5", "MAP", "P@5", "P(r<=2)", "R(r<=2)", "fit_s"]
-    assert [row[3] for row in rows] == [f"{score.map:.3f}" for score in expected.scores]
+    assert header[:3] == ["method", "bits", "scoring"]
+    assert header[3:] == ["R10@5", "MAP", "P@5", "P(r<=2)", "R(r<=2)", "fit_s"]
+    assert [row[4] for row in rows] == [f"{score.map:.3f}" for score in expected.scores]
     assert "16 bits" in Path("curves.svg").read_text()
     printed = json.loads(run(f"{line} --json").stdout)
     assert printed["scores"][3]["curve_recall"] == expected.scores[3].curve_recall

@@ -10,15 +10,17 @@ from hashindex.errors import InputError, LimitError
 from hashindex.evaluation import truth
 from hashindex.evaluation.entrants import as_list, entrants
 from hashindex.evaluation.holdout import Remainder
+from hashindex.evaluation.rankings import ASYMMETRIC_LEVELS
 from hashindex.evaluation.results import Evaluation
 from hashindex.evaluation.trial import Trial
 from hashindex.execution import thread_count
 from hashindex.hashers.space import widened
 from hashindex.learning.job import Job
 from hashindex.progress import Progress, no_progress
+from hashindex.search.goals import SCORINGS
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_vectors
-from hashindex.validation import whole_number
+from hashindex.validation import one_of, whole_number
 
 _HELD_OUT = 1_000
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
@@ -31,6 +33,7 @@ def evaluate(
     methods: Any = ("ash", "itq"),
     bits: int | Iterable[int] | None = None,
     metric: str | None = None,
+    scoring: str | None = None,
     labels: Any = None,
     query_labels: Any = None,
     neighbors: Any = None,
@@ -44,7 +47,7 @@ def evaluate(
     threads: int | None = None,
     progress: Progress = no_progress,
 ) -> Evaluation:
-    """Train each method on `source`, rank its rows by Hamming distance, and score the rankings.
+    """Train each method on `source`, rank its rows by their codes, and score the rankings.
 
     Args:
         source, queries: Arrays or paths. Without queries, `n_queries` random rows (1,000, or a
@@ -52,6 +55,8 @@ def evaluate(
         methods: Names such as "itq" or "ash:clusters", hashers, or a dict from labels to either.
             A fitted hasher is used as it is.
         bits: The code lengths for each method that has none of its own.
+        scoring: "hamming" or "asymmetric", as in `Index.search`. By default each method is ranked
+            as its index would be.
         labels, query_labels: A class for each row and query. Precision and MAP then count rows of
             the query's class as hits, and otherwise its true neighbours.
         neighbors: Each query's nearest row numbers, nearest first, as a matrix or a path, with
@@ -65,6 +70,8 @@ def evaluate(
     if random_state is not None:
         random_state = whole_number(random_state, "random_state", 0)
     hashers, metric = entrants(methods, bits, metric, random_state, source.width)
+    if scoring is not None:
+        scoring = one_of(scoring, "scoring", SCORINGS)
     depths = sorted({whole_number(depth, "k", 1) for depth in as_list(k)})
     radius, unit = whole_number(radius, "radius", 0), metric == "cosine"
     job = Job(np.random.default_rng(random_state), thread_count(threads), progress)
@@ -84,7 +91,9 @@ def evaluate(
     n_neighbors = min(10, base.n_rows) if n_neighbors is None else n_neighbors
     n_neighbors = whole_number(n_neighbors, "n_neighbors", 1, base.n_rows)
     most_bits = max(h.n_bits_ if h.is_fitted else h.code_length(source.width) for _, h in hashers)
-    needed = n_queries * (96 * most_bits + 32 * source.width + 96 * n_neighbors)
+    is_asymmetric = any((scoring or h.default_scoring) == "asymmetric" for _, h in hashers)
+    n_levels = most_bits + ASYMMETRIC_LEVELS * is_asymmetric
+    needed = n_queries * (96 * n_levels + 32 * source.width + 96 * n_neighbors)
     if needed > max(half_budget, _LEAST_BYTES) * 2:
         raise LimitError(
             f"scoring {n_queries:,} queries at {most_bits:,} bits takes {format_size(needed)}, "
@@ -95,13 +104,13 @@ def evaluate(
     vectors = queries.read(0, n_queries) if held is None else source.take(held, half_budget)
     widened(vectors, unit, held, "query" if held is None else "row")  # refuses zero vectors
     if neighbors is None:
-        pairs = truth.exact_neighbors(base, vectors, n_neighbors, unit, half_budget // 2, job)
+        pairs = truth.exact_neighbors(base, vectors, n_neighbors, metric, half_budget // 2, job)
     else:
         pairs = truth.listed_neighbors(
             neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors
         )
     trial = Trial(base, vectors, classes, pairs, n_neighbors, half_budget // 2, max_memory, job)
-    scores = [trial.score(name, hasher, depths, radius) for name, hasher in hashers]
+    scores = [trial.score(name, hasher, scoring, depths, radius) for name, hasher in hashers]
     relevance = "neighbors" if classes is None else "labels"
     return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
 

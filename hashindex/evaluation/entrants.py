@@ -33,8 +33,6 @@ def entrants(
     if len(asked) > 1:
         raise InputError("the hashers and metric= name different metrics; compare one at a time")
     metric = asked.pop() if asked else None
-    if metric == "ip":
-        raise InputError("evaluate ranks by Hamming distance, which loses norms; use l2 or cosine")
     lengths, expanded = as_list(bits), []
     for name, hasher in named:
         if hasher.is_fitted:

@@ -1,6 +1,6 @@
 """Ranking metrics, each as its expectation over every order of tied rows.
 
-`rows` and `relevant` count, for each query and Hamming distance, all rows and the relevant ones.
+`rows` and `relevant` count, for each query and level of distance, all rows and the relevant ones.
 Every function returns one value for each query.
 """
 

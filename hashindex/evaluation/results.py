@@ -17,6 +17,7 @@ class Score:
 
     method: str
     n_bits: int
+    scoring: str  # "hamming" or "asymmetric": what ranked the rows
     neighbor_recall: dict[int, float]  # by k: the share of true neighbours in the first k results
     map: float  # mean average precision of the full ranking
     precision: dict[int, float]  # by k: the share of the first k results that are relevant
@@ -50,6 +51,7 @@ class Evaluation:
             {
                 "method": score.method,
                 "bits": score.n_bits,
+                "scoring": score.scoring,
                 **{f"R{self.n_neighbors}@{k}": v for k, v in score.neighbor_recall.items()},
                 "MAP": score.map,
                 **{f"P@{k}": value for k, value in score.precision.items()},

@@ -8,11 +8,12 @@ import numpy as np
 
 from hashindex.budget import rows_within
 from hashindex.evaluation import metrics
+from hashindex.evaluation.rankings import AsymmetricRanking, HammingRanking, Labels, Ranking
 from hashindex.evaluation.results import Score
 from hashindex.evaluation.truth import Pairs
 from hashindex.execution import spans
 from hashindex.hashers.base import Hasher
-from hashindex.learning.hamming import distance_counts, paired_distances
+from hashindex.learning.hamming import unlabelled
 from hashindex.learning.job import Job
 from hashindex.progress import Progress
 from hashindex.sources.base import Source
@@ -24,14 +25,16 @@ _CURVE_POINTS = 64
 class Trial:
     source: Source
     queries: np.ndarray
-    labels: tuple[np.ndarray, np.ndarray] | None  # of the queries and of the rows
+    labels: Labels | None
     neighbors: Pairs
     n_neighbors: int
     read_bytes: int
     max_memory: int | str
     job: Job
 
-    def score(self, name: str, hasher: Hasher, depths: Sequence[int], radius: int) -> Score:
+    def score(
+        self, name: str, hasher: Hasher, scoring: str | None, depths: Sequence[int], radius: int
+    ) -> Score:
         """Fit the hasher unless it is fitted, then rank every row for every query."""
 
         def progress(stage: str, done: int, total: int) -> None:
@@ -44,21 +47,24 @@ class Trial:
                 self.source, max_memory=self.max_memory, threads=self.job.threads, progress=progress
             )
             seconds = time.perf_counter() - started
-        rows, alike, near = self._count(hasher, progress)
+        scoring = scoring or hasher.default_scoring
+        rankings = self._rank(hasher, scoring, progress)
+        rows, near = rankings[-1].rows, rankings[-1].near
         recalls = {
             k: float(np.minimum(metrics.hits_within(rows, near, k) / self.n_neighbors, 1).mean())
             for k in depths
         }
-        relevant = near if self.labels is None else alike
-        answerable = relevant.any(axis=1)  # a label that no row has leaves nothing to find
-        rows, relevant = rows[answerable], relevant[answerable]
+        rows, relevant = self._answerable(rankings[-1])
         n_rows, totals = self.source.n_rows, relevant.sum(axis=1)
         curve = np.unique(np.geomspace(1, n_rows, _CURVE_POINTS).round().astype(int)).tolist()
         hits = {k: metrics.hits_within(rows, relevant, k) for k in (*depths, *curve)}
-        radius_precision, radius_recall = metrics.within_radius(rows, relevant, radius)
+        radius_precision, radius_recall = metrics.within_radius(
+            *self._answerable(rankings[0]), radius
+        )
         return Score(
             method=name,
             n_bits=hasher.n_bits_,
+            scoring=scoring,
             neighbor_recall=recalls,
             map=float(metrics.average_precision(rows, relevant).mean()),
             precision={k: float(hits[k].mean() / min(k, n_rows)) for k in depths},
@@ -70,20 +76,30 @@ class Trial:
             fit_seconds=seconds,
         )
 
-    def _count(self, hasher: Hasher, progress: Progress) -> tuple[np.ndarray, ...]:
-        """By query and Hamming distance: all rows, those of its label, and its true neighbours."""
-        threads, n_bits = self.job.threads, hasher.n_bits_
-        queries = hasher.encode(self.queries, queries=True, threads=threads)
-        rows, alike, near = np.zeros((3, len(queries), n_bits + 1), np.int64)
-        size = self.source.batch_rows(self.read_bytes)
+    def _answerable(self, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+        """All rows and the relevant ones. A label that no row has leaves nothing to find."""
+        relevant = ranking.near if self.labels is None else ranking.alike
+        answerable = relevant.any(axis=1)
+        return ranking.rows[answerable], relevant[answerable]
+
+    def _rank(self, hasher: Hasher, scoring: str, progress: Progress) -> list[Ranking]:
+        """The Hamming ranking, which a radius refers to, and then the asymmetric one if asked."""
+        source, threads = self.source, self.job.threads
+        rankings: list[Ranking] = [HammingRanking(hasher, self.queries, threads)]
+        if scoring == "asymmetric":
+            firsts = np.unique(self.neighbors.queries, return_index=True)[1]
+            rows, places = np.unique(self.neighbors.rows[firsts], return_inverse=True)
+            neighbors = source.take(rows, self.read_bytes)[places]
+            rankings.append(AsymmetricRanking(hasher, self.queries, neighbors, threads))
+        size = source.batch_rows(self.read_bytes)
         size = min(size, rows_within(self.read_bytes, 4 * hasher.encode_bytes_per_row + 32))
-        for start, stop in spans(self.source.n_rows, size):
-            codes = hasher.encode(self.source.read(start, stop), first_row=start, threads=threads)
-            labels = self.labels and (self.labels[0], self.labels[1][start:stop])
-            batch_rows, batch_alike = distance_counts(queries, codes, n_bits, threads, labels)
-            rows += batch_rows
-            alike += batch_alike
-            asking, found = self.neighbors.between(start, stop)
-            np.add.at(near, (asking, paired_distances(queries[asking], codes[found - start])), 1)
-            progress("ranking", stop, self.source.n_rows)
-        return rows, alike, near
+        for start, stop in spans(source.n_rows, size):
+            vectors = source.read(start, stop)
+            codes = hasher.encode(vectors, first_row=start, threads=threads)
+            labels = unlabelled(len(self.queries), len(codes))
+            if self.labels:
+                labels = self.labels[0], self.labels[1][start:stop]
+            for ranking in rankings:
+                ranking.add(vectors, codes, labels, self.neighbors.between(start, stop))
+            progress("ranking", stop, source.n_rows)
+        return rankings

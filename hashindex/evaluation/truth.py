@@ -8,8 +8,9 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.execution import run_tasks, spans
 from hashindex.hashers.space import Space, widened
+from hashindex.kernels.nearest import References
 from hashindex.learning.job import Job, block_rows
-from hashindex.learning.neighbors import Nearest, References, squared_norms
+from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
 from hashindex.sources.base import Source
 from hashindex.sources.columns import open_column
 from hashindex.sources.files import is_path, locate
@@ -33,21 +34,34 @@ class Pairs(NamedTuple):
         return cls(queries[order], rows[order])
 
     def between(self, start: int, stop: int) -> "Pairs":
+        """Those of some rows, which are numbered from 0 again."""
         first, last = np.searchsorted(self.rows, [start, stop])
-        return Pairs(self.queries[first:last], self.rows[first:last])
+        return Pairs(self.queries[first:last], self.rows[first:last] - start)
 
 
 class _Search:
     """Float32 products pick a batch's candidates, and float64 differences rank them."""
 
-    def __init__(self, queries: np.ndarray, first_query: int, k: int, space: Space) -> None:
+    def __init__(
+        self, queries: np.ndarray, first_query: int, k: int, space: Space, by_product: bool
+    ) -> None:
         self._k, self._unit, self._first_query = k, space.unit, first_query
-        self._exact, self._rows = widened(queries, space.unit), space.standardise(queries)
+        self._exact, self._by_product = widened(queries, space.unit), by_product
+        # Centring the rows changes all of a query's products alike; centring the query would not.
+        self._rows = (
+            directions_of(self._exact).astype(np.float32)
+            if by_product
+            else space.standardise(queries)
+        )
+        self._longest = 0.0  # of the rows so far, which bounds the rounding of a product
         self._found = Nearest(self._rows, k)
         self._full = np.zeros(len(queries), bool)  # of ties, so that only nearer rows matter
         self._kept = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
 
-    def meet(self, references: References, vectors: np.ndarray, row_numbers: np.ndarray) -> None:
+    def meet(
+        self, references: References, vectors: np.ndarray, row_numbers: np.ndarray, longest: float
+    ) -> None:
+        self._longest = max(self._longest, longest)
         near = self._found.meet_and_list(references, self._bounds())
         if len(near.columns) > 4 * self._k * len(self._rows):  # list again, by the new bounds
             near = Nearest(self._rows, 1).meet_and_list(references, self._bounds())
@@ -55,7 +69,11 @@ class _Search:
         distances = np.empty(len(queries))
         for start, stop in spans(len(queries), block_rows(8 * vectors.shape[1])):
             candidates = widened(vectors[near.columns[start:stop]], self._unit)
-            distances[start:stop] = squared_norms(candidates - self._exact[queries[start:stop]])
+            own = self._exact[queries[start:stop]]
+            if self._by_product:
+                distances[start:stop] = -np.einsum("ij,ij->i", candidates, own)
+            else:
+                distances[start:stop] = squared_norms(candidates - own)
         new = queries, row_numbers[near.columns], distances
         self._keep_nearest(*map(np.concatenate, zip(self._kept, new, strict=True)))
 
@@ -64,7 +82,8 @@ class _Search:
 
     def _bounds(self) -> np.ndarray:
         worst = self._found.scores[:, 0]
-        margin = _ROUNDING * (squared_norms(self._rows) + np.abs(worst)) + 1e-30
+        size = self._longest if self._by_product else squared_norms(self._rows)
+        margin = _ROUNDING * (size + np.abs(worst)) + 1e-30
         return worst + np.where(self._full, margin, -margin)
 
     def _keep_nearest(self, queries: np.ndarray, rows: np.ndarray, distances: np.ndarray) -> None:
@@ -73,24 +92,29 @@ class _Search:
         sizes = np.bincount(queries, minlength=len(self._rows))
         firsts = (sizes.cumsum() - sizes)[queries]
         kth = distances[firsts + np.minimum(sizes[queries], self._k) - 1]
-        keep = distances <= kth * (1 + 1e-12)
+        keep = distances <= kth + 1e-12 * np.abs(kth)
         keep &= np.arange(len(queries)) - firsts < self._k + _MOST_TIES
         self._kept = queries[keep], rows[keep], distances[keep]
         self._full = np.bincount(queries[keep], minlength=len(sizes)) == self._k + _MOST_TIES
 
 
 def exact_neighbors(
-    source: Source, queries: np.ndarray, k: int, unit: bool, max_bytes: int, job: Job
+    source: Source, queries: np.ndarray, k: int, metric: str, max_bytes: int, job: Job
 ) -> Pairs:
     """Each query's k nearest rows, with any that tie with the k-th, in one pass over the source."""
+    unit, by_product = metric == "cosine", metric == "ip"
     exact = widened(queries, unit)
     space = Space(unit, exact.mean(axis=0), 1 / (float(np.abs(exact).max()) or 1))
-    searches = [_Search(queries[a:b], a, k, space) for a, b in spans(len(queries), _QUERY_BLOCK)]
+    searches = [
+        _Search(queries[a:b], a, k, space, by_product) for a, b in spans(len(queries), _QUERY_BLOCK)
+    ]
     for first, batch in source.batches(max_bytes):
         for start, stop in spans(len(batch), 4 * block_rows(4 * source.width)):
             vectors, row_numbers = batch[start:stop], first + np.arange(start, stop)
-            references = References(space.standardise(vectors, first + start))
-            tasks = [partial(search.meet, references, vectors, row_numbers) for search in searches]
+            rows = space.standardise(vectors, first + start)
+            longest = float(np.sqrt(squared_norms(rows).max())) if by_product else 0.0
+            block = References.of(rows, by_product=by_product), vectors, row_numbers, longest
+            tasks = [partial(search.meet, *block) for search in searches]
             for _ in run_tasks(tasks, job.threads):
                 pass
             job.progress("exact search", first + stop, source.n_rows)
@@ -139,6 +163,5 @@ def number_labels(query_labels: np.ndarray, labels: np.ndarray) -> tuple[np.ndar
     if (query_labels.dtype.kind == "T") != (labels.dtype.kind == "T"):
         query_labels, labels = query_labels.astype("T"), labels.astype("T")
     numbers = np.unique(np.concatenate([query_labels, labels]), return_inverse=True)[1]
-    return numbers[: len(query_labels)].astype(np.int32), numbers[len(query_labels) :].astype(
-        np.int32
-    )
+    of_queries, of_rows = np.split(numbers.astype(np.int32), [len(query_labels)])
+    return of_queries, of_rows

@@ -7,8 +7,8 @@ import numpy as np
 
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.encoders import Encoder, Model
-from hashindex.kernels.nearest import keep_highest
-from hashindex.kernels.projection import PANEL, TILE_ROWS, to_panels
+from hashindex.kernels.nearest import NO_BOUNDS, NO_MARKS, References, keep_highest
+from hashindex.kernels.projection import TILE_ROWS
 from hashindex.validation import whole_number
 
 if TYPE_CHECKING:
@@ -28,10 +28,7 @@ class AnchorBlend(Encoder):
     }
 
     def _lay_out(self) -> None:
-        anchors = self.model["anchors"]
-        self._panels = to_panels(anchors.T)
-        self._offsets = np.full((len(self._panels), PANEL), -np.inf, np.float32)
-        self._offsets.flat[: len(anchors)] = -np.square(anchors).sum(axis=1) / 2
+        self._anchors = References.of(self.model["anchors"])
 
     def bits(self, rows: np.ndarray) -> np.ndarray:
         embeddings = self.model["embeddings"]
@@ -39,8 +36,7 @@ class AnchorBlend(Encoder):
         scores = np.full((len(rows), count), -np.inf, np.float32)
         nearest = np.zeros(scores.shape, np.int64)
         padded = np.pad(rows, ((0, TILE_ROWS), (0, 0)))
-        no_marks = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
-        keep_highest(padded, self._panels, self._offsets, 0, scores, nearest, *no_marks)
+        keep_highest(padded, *self._anchors, scores, nearest, NO_BOUNDS, NO_MARKS)
         # Twice a score is minus the squared distance, but for the row's own squared length.
         weights = _affinities(-2 * scores, self.model["sharpness"])
         terms = (weights[:, [i]] * embeddings[nearest[:, i]] for i in range(count))

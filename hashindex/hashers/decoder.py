@@ -14,7 +14,9 @@ import numpy as np
 from hashindex.budget import rows_within
 from hashindex.execution import cached_property, spans
 from hashindex.hashers.encoders import Affine, Encoder, Model
-from hashindex.hashers.space import Space
+from hashindex.hashers.space import Space, read_only, zero_vector_error
+from hashindex.kernels.distances import METRIC_NUMBERS
+from hashindex.kernels.queries import clamp, prepare_queries
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
 _FITTED_ROWS, _TUNED_ROWS, _SAMPLE_BYTES = 16_384, 8_192, 32 * 2**20
 _SCRATCH_BYTES = 2**20
 _LARGEST_NORM = 2**15 - 1
-_FARTHEST = 1e12  # standardised; beyond it, float32 products could overflow
 
 
 class Queries(NamedTuple):
@@ -57,6 +58,7 @@ class Decoder:
     @classmethod
     def fit(cls, encoder: Encoder, training: "Training", metric: str) -> "Decoder":
         from hashindex.learning.decoding import fit_decoder, tune_scoring
+        from hashindex.learning.neighbors import directions_of
 
         job, n_bits, space = training.job, training.n_bits, training.space
         most = max(rows_within(_SAMPLE_BYTES, training.rows[0].nbytes), 2 * n_bits)
@@ -74,7 +76,7 @@ class Decoder:
 
         decoded, queries = np.vstack(list(job.map(decode, len(rows), 512))), rows[:1024]
         if metric == "ip":
-            queries = _directions_of(queries + space.mean * space.scale)[0].astype(np.float32)
+            queries = directions_of(queries + space.mean * space.scale).astype(np.float32)
         scoring = tune_scoring(rows, decoded, queries, n_bits, metric == "ip")
         return cls(space, dict(zip(cls.SHAPES, (directions, origin, scoring), strict=True)), metric)
 
@@ -88,7 +90,8 @@ class Decoder:
 
     def standardise(self, vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
         rows = self.space.standardise(vectors, first_row)
-        return np.maximum(np.minimum(rows, _FARTHEST, out=rows), -_FARTHEST, out=rows)
+        clamp(rows)
+        return rows
 
     def norms(self, codes: np.ndarray, vectors: np.ndarray | None = None) -> np.ndarray:
         """Half of each row's norm, in units. Without `vectors`, rows get the usual correction."""
@@ -109,18 +112,18 @@ class Decoder:
         return norms
 
     def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:
-        wide, scale = vectors.astype(np.float64), self.space.scale
-        if self.metric == "ip":
-            directions, lengths = _directions_of(wide)
-            rows, factors = directions.astype(np.float32), lengths * (self._unit / scale)
-            bases = -np.einsum("ij,j->i", wide, self.space.mean + self._origin / np.float64(scale))
-        else:
-            rows, to_distance = self.standardise(vectors, first_row), scale**-2
-            if self.metric == "cosine":
-                wide, to_distance = _directions_of(wide)[0], to_distance / 2
-            bases = np.einsum("ij,ij->i", rows, rows - 2 * self._origin) * np.float64(to_distance)
-            factors = np.full(len(rows), 2 * self._unit * to_distance)
-        return Queries(wide, rows, self._weigh(rows), bases, factors)
+        zero_row, *arrays = prepare_queries(
+            read_only(vectors),
+            METRIC_NUMBERS[self.metric],
+            self.space.mean,
+            self.space.scale,
+            self._origin,
+            self._unit,
+            *self._weigh,
+        )
+        if zero_row >= 0:
+            raise zero_vector_error(first_row + zero_row)
+        return Queries(*arrays)
 
     def distances(self, estimates: np.ndarray) -> np.ndarray:
         if self.metric != "ip":
@@ -131,8 +134,3 @@ class Decoder:
 
 def _bits(codes: np.ndarray, n_bits: int) -> np.ndarray:
     return np.unpackbits(codes, axis=1, count=n_bits).astype(np.float32)
-
-
-def _directions_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    return vectors * (1 / np.where(lengths > 0, lengths, 1))[:, None], lengths

@@ -30,7 +30,7 @@ class Affine(NamedTuple):
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         out = np.empty((len(rows), self.n_columns), np.float32)
-        projection.project(rows, self.panels, self.offsets, out)
+        projection.project(np.ascontiguousarray(rows, np.float32), self.panels, self.offsets, out)
         return out
 
 

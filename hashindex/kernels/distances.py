@@ -11,6 +11,8 @@ from hashindex.kernels.instructions import I32, prefetch
 from hashindex.kernels.jit import kernel
 
 L2, COSINE, INNER_PRODUCT = range(3)
+METRIC_NUMBERS = {"l2": L2, "cosine": COSINE, "ip": INNER_PRODUCT}
+IN_ORDER = np.empty(0, np.int64)  # as `slots`
 _AHEAD_BYTES = 4096  # of rows that are being fetched while one is measured
 
 
@@ -32,6 +34,7 @@ def _widen(_: Any, value: Any) -> Any:
 @kernel(fastmath={"reassoc", "contract"})
 def measure(
     vectors: np.ndarray,
+    first_row: int,
     rows: np.ndarray,
     slots: np.ndarray,
     queries: np.ndarray,
@@ -40,23 +43,27 @@ def measure(
 ) -> None:
     """Measure each of `rows` into its slot of the flattened [query, candidate] `distances`.
 
-    `queries` are float64, and of length 1 for the cosine metric.
+    `vectors` start at `first_row`, and rows outside them are passed over. `queries` are float64,
+    and of length 1 for the cosine metric.
     """
     width, flat = vectors.shape[1], distances.reshape(-1)
     line = 64 // vectors.itemsize
     ahead = 1 + _AHEAD_BYTES // max(256, width * vectors.itemsize)
     for item in range(-ahead, len(rows)):
-        if item + ahead < len(rows):
+        coming = rows[item + ahead] - first_row if item + ahead < len(rows) else -1
+        if 0 <= coming < len(vectors):
             for place in range(0, width + line - 1, line):
-                prefetch(vectors, rows[item + ahead] * width + place)
-        if item < 0:
+                prefetch(vectors, coming * width + place)
+        row = rows[item] - first_row if item >= 0 else -1
+        if row < 0 or row >= len(vectors):
             continue
-        vector, query = vectors[rows[item]], queries[slots[item] // distances.shape[1]]
+        slot = slots[item] if len(slots) else item
+        vector, query = vectors[row], queries[slot // distances.shape[1]]
         total = squared_norm = 0.0
         if metric == L2:
             for dimension in range(width):
                 total += (_widen(vector[dimension]) - query[dimension]) ** 2
-            flat[slots[item]] = np.sqrt(total)
+            flat[slot] = np.sqrt(total)
             continue
         for dimension in range(width):
             value = _widen(vector[dimension])
@@ -64,6 +71,6 @@ def measure(
             squared_norm += value * value
         if metric == COSINE:
             distance = 1 - total / np.sqrt(squared_norm)
-            flat[slots[item]] = 0 if distance < 1e-14 else distance
+            flat[slot] = 0 if distance < 1e-14 else distance
         else:
-            flat[slots[item]] = 0 - total
+            flat[slot] = 0 - total

@@ -1,4 +1,4 @@
-"""Counts rows by Hamming distance, which is all that ranking metrics need."""
+"""Counts rows by their distance from each query, which is all that ranking metrics need."""
 
 import numpy as np
 
@@ -35,3 +35,27 @@ def count_distances(
             histogram = counts[query]
             for row in range(size):
                 histogram[slots[row]] += 1
+
+
+@kernel
+def count_estimates(
+    sums: np.ndarray,
+    shifts: np.ndarray,
+    centres: np.ndarray,
+    query_labels: np.ndarray,
+    norms: np.ndarray,
+    labels: np.ndarray,
+    levels: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """As `count_distances`, by level, which also replaces each of the queries × rows `sums`.
+
+    A row's total is its sum and its shifted norm. The middle of `levels` is for a query's centre.
+    """
+    for query in range(len(sums)):
+        own, histogram, label = sums[query], counts[query], query_labels[query]
+        first, shift = len(levels) // 2 - centres[query], min(shifts[query], 16)
+        for row in range(len(own)):
+            place = first + np.int64(own[row]) + (norms[row] >> shift)
+            own[row] = level = levels[np.uint64(min(max(place, 0), len(levels) - 1))]
+            histogram[np.uint64(2 * level + (labels[row] == label))] += 1

@@ -1,10 +1,29 @@
 """Selects from the products of rows and references as they are computed, without storing them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hashindex.kernels.instructions import lowest_bit
 from hashindex.kernels.jit import kernel, subroutine
-from hashindex.kernels.projection import PANEL, TILE_ROWS, lanes_above, multiply_tile
+from hashindex.kernels.projection import PANEL, TILE_ROWS, lanes_above, multiply_tile, to_panels
+
+NO_BOUNDS, NO_MARKS = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
+
+
+class References(NamedTuple):
+    """Rows laid out so that the highest score, x·r − ‖r‖²/2, marks the one nearest to x."""
+
+    panels: np.ndarray
+    offsets: np.ndarray
+    first_id: int
+
+    @classmethod
+    def of(cls, rows: np.ndarray, first_id: int = 0, by_product: bool = False) -> "References":
+        panels = to_panels(rows.T)
+        offsets = np.full((len(panels), PANEL), -np.inf, np.float32)
+        offsets.flat[: len(rows)] = 0 if by_product else -np.einsum("ij,ij->i", rows, rows) / 2
+        return cls(panels, offsets, first_id)
 
 
 @subroutine

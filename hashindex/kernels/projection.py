@@ -45,35 +45,53 @@ def to_panels(weights: np.ndarray) -> np.ndarray:
     return panels
 
 
-@intrinsic
-def multiply_tile(_: Any, rows: Any, panel: Any, offsets: Any, tile: Any) -> Any:
-    """tile = offsets + rows[:TILE_ROWS, : len(panel)] @ panel."""
+def _multiplication(across_panels: bool) -> Any:
+    """An intrinsic that fills a tile with `offsets + rows @ weights`.
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def item(argument: int, index: Any, span: int) -> Any:
-            kind, array = signature.args[argument], args[argument]
-            return item_pointer(context, builder, kind, array, index, span)
+    A line of the tile is one of the first TILE_ROWS rows, times one panel. Across panels, it is
+    the first row times one of the first TILE_ROWS panels, of which the last may repeat.
+    """
 
-        def size(argument: int, axis: int) -> Any:
-            array = context.make_array(signature.args[argument])(context, builder, args[argument])
-            return builder.extract_value(array.shape, axis)
+    @intrinsic
+    def multiply(_: Any, rows: Any, panels: Any, offsets: Any, tile: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            def item(argument: int, index: Any, span: int) -> Any:
+                kind, array = signature.args[argument], args[argument]
+                return item_pointer(context, builder, kind, array, index, span)
 
-        width = size(0, 1)
-        start = load_as(builder, item(2, I64(0), PANEL), _LANES)
-        sums = [cgutils.alloca_once_value(builder, start) for _ in range(TILE_ROWS)]
-        with cgutils.for_range(builder, size(1, 0)) as loop:
-            weights = load_as(builder, item(1, builder.mul(loop.index, I64(PANEL)), PANEL), _LANES)
-            for row, total in enumerate(sums):
-                place = builder.add(builder.mul(width, I64(row)), loop.index)
-                value = splat(builder, builder.load(item(0, place, 1)), PANEL)
-                terms = value, weights, builder.load(total)
-                builder.store(
-                    call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _LANES, *terms), total
-                )
-        for row, total in enumerate(sums):
-            store_as(builder, item(3, I64(row * PANEL), PANEL), builder.load(total))
+            def lanes(argument: int, line: Any) -> Any:
+                first = item(argument, builder.mul(line, I64(PANEL)), PANEL)
+                return load_as(builder, first, _LANES)
 
-    return numba.void(rows, panel, offsets, tile), emit
+            def size(argument: int, axis: int) -> Any:
+                kind, array = signature.args[argument], args[argument]
+                shape = context.make_array(kind)(context, builder, array).shape
+                return builder.extract_value(shape, axis)
+
+            lines, depth = [(I64(row), I64(0)) for row in range(TILE_ROWS)], size(1, 0)
+            if across_panels:
+                last, depth = builder.sub(size(1, 0), I64(1)), size(1, 1)
+                lines = [(at, call_llvm(builder, "llvm.smin.i64", I64, n, last)) for n, at in lines]
+            sums = [cgutils.alloca_once_value(builder, lanes(2, panel)) for _, panel in lines]
+            width = size(0, 1)
+            with cgutils.for_range(builder, depth) as loop:
+                for (row, panel), total in zip(lines, sums, strict=True):
+                    place = builder.add(builder.mul(width, row), loop.index)
+                    value = splat(builder, builder.load(item(0, place, 1)), PANEL)
+                    weights = lanes(1, builder.add(builder.mul(depth, panel), loop.index))
+                    terms = value, weights, builder.load(total)
+                    builder.store(
+                        call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _LANES, *terms), total
+                    )
+            for line, total in enumerate(sums):
+                store_as(builder, item(3, I64(line * PANEL), PANEL), builder.load(total))
+
+        return numba.void(rows, panels, offsets, tile), emit
+
+    return multiply
+
+
+multiply_tile, _multiply_row = _multiplication(False), _multiplication(True)
 
 
 def _comparison(lane_order: list[int]) -> Any:
@@ -180,19 +198,24 @@ def encode_signs(
     return -1
 
 
+@subroutine
+def _store_lanes(lanes: np.ndarray, target: np.ndarray) -> None:
+    for lane in range(min(PANEL, len(target))):
+        target[lane] = lanes[lane]
+
+
 @kernel
 def project(rows: np.ndarray, panels: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
     """out = offsets + rows @ weights, for methods that do more than take signs."""
-    block = np.zeros((TILE_ROWS, rows.shape[1]), np.float32)
     tile = np.empty((TILE_ROWS, PANEL), np.float32)
-    for start in range(0, len(rows), TILE_ROWS):
-        count = min(TILE_ROWS, len(rows) - start)
-        for row in range(count):
-            for dimension in range(rows.shape[1]):
-                block[row, dimension] = rows[start + row, dimension]
+    whole = len(rows) - len(rows) % TILE_ROWS
+    for start in range(0, whole, TILE_ROWS):
         for panel in range(len(panels)):
-            multiply_tile(block, panels[panel], offsets[panel, 0], tile)
-            for row in range(count):
-                target = out[start + row, panel * PANEL :]
-                for lane in range(min(PANEL, len(target))):
-                    target[lane] = tile[row, lane]
+            multiply_tile(rows[start:], panels[panel], offsets[panel, 0], tile)
+            for row in range(TILE_ROWS):
+                _store_lanes(tile[row], out[start + row, panel * PANEL :])
+    for row in range(whole, len(rows)):
+        for first in range(0, len(panels), TILE_ROWS):
+            _multiply_row(rows[row:], panels[first:], offsets[first:], tile)
+            for panel in range(first, min(first + TILE_ROWS, len(panels))):
+                _store_lanes(tile[panel - first], out[row, panel * PANEL :])

@@ -153,6 +153,14 @@ def _allows_any(allowed: np.ndarray, stripe: int) -> bool:
     return found != 0
 
 
+@subroutine
+def _has_visitors(visitors: np.ndarray, column: int) -> bool:
+    found = np.uint64(0)
+    for group in range(len(visitors)):
+        found |= visitors[group, column]
+    return found != 0
+
+
 @kernel
 def least_totals(
     planes: np.ndarray,
@@ -180,6 +188,8 @@ def least_totals(
     for turn in range(len(visitors)):
         for cell in range(len(cell_starts) - 1):
             column = min(cell, visitors.shape[2] - 1)
+            if not _has_visitors(visitors[turn], column):
+                continue
             first, stop = cell_starts[cell], cell_starts[cell + 1]
             for stripe in range(first * STRIPES_PER_BLOCK, stop * STRIPES_PER_BLOCK):
                 if not _allows_any(allowed, stripe):

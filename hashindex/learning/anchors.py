@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashindex.kernels.lasso import solve_lassos
+from hashindex.kernels.nearest import References
 from hashindex.learning.job import Job
-from hashindex.learning.neighbors import Nearest, References, nearest, squared_norms, without_self
+from hashindex.learning.neighbors import Nearest, nearest, squared_norms, without_self
 from hashindex.learning.sparse import SparseRows
 
 _CODING_ANCHORS = 16
@@ -28,7 +29,7 @@ class Anchors:
         chosen = job.choose(len(rows), count)
         self.rows, self.row_numbers = rows[chosen], row_numbers[chosen]
         self._n_similar = max(1, round(len(chosen) * self.SIMILAR_SHARE))
-        self._references = References(self.rows, by_product=self.BY_PRODUCT)
+        self._references = References.of(self.rows, by_product=self.BY_PRODUCT)
         if not self.BY_PRODUCT:
             distances, _ = nearest(job.subsample(rows, 1024), self.rows, self._n_similar + 1, job)
             self.threshold = float(np.sqrt(distances[:, -1]).mean())
@@ -39,7 +40,7 @@ class Anchors:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._references = References(self.rows, by_product=self.BY_PRODUCT)
+        self._references = References.of(self.rows, by_product=self.BY_PRODUCT)
 
     def tie(self, rows: np.ndarray, row_numbers: np.ndarray) -> Ties:
         found = Nearest(rows, min(_CODING_ANCHORS + 1, len(self.rows)))

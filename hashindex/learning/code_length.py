@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashindex.learning.job import serial_blas
+from hashindex.learning.neighbors import directions_of
 
 _DISTORTION = 0.25  # the share of the variance that the codes may leave out
 
@@ -11,7 +12,7 @@ def bits_to_describe(rows: np.ndarray, unit: bool) -> float:
     """What an ideal code needs for Gaussian rows of this covariance, by reverse water-filling."""
     rows = rows.astype(np.float64)
     if unit:
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
+        rows = directions_of(rows)
     rows -= rows.mean(axis=0)
     with serial_blas():
         gram = rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T

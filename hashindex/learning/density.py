@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hashindex.execution import spans
+from hashindex.kernels.nearest import References
 from hashindex.learning.descent import Adam
 from hashindex.learning.job import Job
-from hashindex.learning.neighbors import Nearest, References, squared_norms
+from hashindex.learning.neighbors import Nearest, squared_norms
 
 _CUTOFF_QUANTILE = 0.02
 _BLOCK_ROWS = 512
@@ -54,7 +55,7 @@ def find_peaks(rows: np.ndarray, n_centres: int, cutoff: float, job: Job) -> Pea
 
 
 def _count_within(rows: np.ndarray, cutoff: float, job: Job) -> np.ndarray:
-    parts = [References(rows[start:stop]) for start, stop in spans(len(rows), 4096)]
+    parts = [References.of(rows[start:stop]) for start, stop in spans(len(rows), 4096)]
 
     def count(block: slice) -> np.ndarray:
         found, bounds = Nearest(rows[block], 1), (squared_norms(rows[block]) - cutoff**2) / 2
@@ -64,7 +65,9 @@ def _count_within(rows: np.ndarray, cutoff: float, job: Job) -> np.ndarray:
 
 
 def _nearest_earlier(rows: np.ndarray, job: Job) -> tuple[np.ndarray, np.ndarray]:
-    parts = [References(rows[start:stop], start) for start, stop in spans(len(rows), _BLOCK_ROWS)]
+    parts = [
+        References.of(rows[start:stop], start) for start, stop in spans(len(rows), _BLOCK_ROWS)
+    ]
 
     def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
         found = Nearest(rows[block], 1)

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from hashindex.learning.descent import Adam
 from hashindex.learning.graph import neighbor_graph
 from hashindex.learning.job import Job
-from hashindex.learning.neighbors import squared_norms
+from hashindex.learning.neighbors import directions_of
 from hashindex.learning.network import Network
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import itq_planes, itq_rotation, random_rotation
@@ -36,7 +36,7 @@ def learn_clusters(
         return {"weights": weights, "offsets": np.zeros(n_bits)}
     rows, axes, _ = subspace.evened()
     # Directions tell kinds apart better than lengths do. The constant keeps rows on one ray apart.
-    directions = _unit(np.pad(rows[:, :_GRAPH_AXES], ((0, 0), (0, 1)), constant_values=0.2))
+    directions = directions_of(np.pad(rows[:, :_GRAPH_AXES], ((0, 0), (0, 1)), constant_values=0.2))
     places = diffusion_map(neighbor_graph(directions, min(_NEIGHBORS, len(rows) // 8), job), job)
     start = random_rotation(rows.shape[1], places.shape[1], job)
     network = Network(start, rows[:4096], n_units, job)
@@ -70,7 +70,7 @@ def diffusion_map(neighbors: np.ndarray, job: Job) -> np.ndarray:
     values, turn = np.linalg.eigh(job.correlation(basis, walk(basis)))
     decay = np.maximum(values, 1e-3) / max(values[-1], 1e-3)
     walk_length = min(_LONGEST_WALK, np.log(_LAST_WEIGHT) / min(np.log(decay[0]), -1e-3))
-    return _unit(job.product(basis, turn * decay ** float(walk_length)))
+    return directions_of(job.product(basis, turn * decay ** float(walk_length)))
 
 
 def _fit_places(network: Network, rows: np.ndarray, places: np.ndarray, job: Job) -> None:
@@ -85,7 +85,3 @@ def _fit_places(network: Network, rows: np.ndarray, places: np.ndarray, job: Job
         outputs, units = network.forward(inputs)
         descent.step(network.backward(inputs, units, outputs - targets[batch]))
         network.recentre(units, step)
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.sqrt(squared_norms(rows) + 1e-30)[:, None]

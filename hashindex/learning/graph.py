@@ -4,9 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from hashindex.kernels.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.kmeans import kmeans
-from hashindex.learning.neighbors import Nearest, References, nearest, without_self
+from hashindex.learning.neighbors import Nearest, nearest, without_self
 
 _EXACT_ROWS = 12_000
 _CELL_ROWS = 256
@@ -30,7 +31,7 @@ def _search_nearby_cells(rows: np.ndarray, k: int, job: Job) -> np.ndarray:
     bounds = np.searchsorted(probes[order, 0], np.arange(n_cells + 1))
     # Copies of one row fill one cell, and searching all of it would be quadratic.
     most = 8 * len(rows) // n_cells
-    cells = [References(rows[order[a:b][:most]], a) for a, b in pairwise(bounds.tolist())]
+    cells = [References.of(rows[order[a:b][:most]], a) for a, b in pairwise(bounds.tolist())]
     neighbors = np.empty((len(rows), k), np.int32)
 
     def search(block: slice) -> None:

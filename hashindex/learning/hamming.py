@@ -10,6 +10,11 @@ def _words(codes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % 8)))).view(np.uint64)
 
 
+def unlabelled(n_queries: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Labels by which no row is like a query."""
+    return np.ones(n_queries, np.int32), np.zeros(n_rows, np.int32)
+
+
 def distance_counts(
     queries: np.ndarray,
     codes: np.ndarray,
@@ -21,7 +26,7 @@ def distance_counts(
 
     `labels` holds int32 labels of the queries and of the codes.
     """
-    query_labels, code_labels = labels or (np.ones(len(queries), "i4"), np.zeros(len(codes), "i4"))
+    query_labels, code_labels = labels or unlabelled(len(queries), len(codes))
     query_words, words = _words(queries), _words(codes).T.copy()
     counts = np.zeros((len(queries), 2 * (n_bits + 1)), np.int64)
 

@@ -3,26 +3,22 @@
 import numpy as np
 
 from hashindex.execution import spans
-from hashindex.kernels.nearest import keep_highest, list_marks
-from hashindex.kernels.projection import PANEL, TILE_ROWS, to_panels
+from hashindex.kernels.nearest import NO_BOUNDS, NO_MARKS, References, keep_highest, list_marks
+from hashindex.kernels.projection import TILE_ROWS
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.sparse import SparseRows
 
 _CACHED_BYTES = 2**18  # of rows, which every panel of references passes over
-_NO_BOUNDS, _NO_MARKS = np.empty(0, np.float32), np.empty((0, 0), np.uint32)
 
 
 def squared_norms(rows: np.ndarray) -> np.ndarray:
     return np.einsum("...j,...j->...", rows, rows)
 
 
-class References:
-    """Rows laid out so that the highest score, x·r − ‖r‖²/2, marks the one nearest to x."""
-
-    def __init__(self, rows: np.ndarray, first_id: int = 0, by_product: bool = False) -> None:
-        self.panels, self.first_id = to_panels(rows.T), first_id
-        self.offsets = np.full((len(self.panels), PANEL), -np.inf, np.float32)
-        self.offsets.flat[: len(rows)] = 0 if by_product else -squared_norms(rows) / 2
+def directions_of(rows: np.ndarray) -> np.ndarray:
+    """Rows of length 1, or of zeros."""
+    lengths = np.sqrt(squared_norms(rows))
+    return rows / np.where(lengths > 0, lengths, 1)[:, None]
 
 
 class Nearest:
@@ -35,7 +31,7 @@ class Nearest:
         self._ids = np.zeros((len(rows), k), np.int64)
 
     def meet(self, references: References) -> None:
-        self._meet(references, _NO_BOUNDS, _NO_MARKS)
+        self._meet(references, NO_BOUNDS, NO_MARKS)
 
     def meet_some(self, references: References, rows: np.ndarray) -> None:
         """As `meet`, for the given rows alone."""
@@ -66,9 +62,7 @@ class Nearest:
         for start, stop in spans(len(self.scores), size):
             keep_highest(
                 self._rows[start:],
-                references.panels,
-                references.offsets,
-                references.first_id,
+                *references,
                 self.scores[start:stop],
                 self._ids[start:stop],
                 bounds[start:stop],
@@ -80,7 +74,7 @@ def nearest(
     rows: np.ndarray, references: np.ndarray, k: int, job: Job, stage: str = ""
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared distances to each row's k nearest references and their numbers, nearest first."""
-    laid_out = References(references)
+    laid_out = References.of(references)
 
     def search(block: slice) -> tuple[np.ndarray, np.ndarray]:
         found = Nearest(rows[block], min(k, len(references)))

@@ -1,23 +1,23 @@
 """Searches by the decoder's estimates and by true distances, over all segments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
 from hashindex.budget import require_memory, rows_within
-from hashindex.execution import run_split, spans
+from hashindex.execution import cached_property, run_split, spans
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.decoder import Queries
+from hashindex.kernels.queries import COARSE
 from hashindex.kernels.selection import nearest_first
 from hashindex.search.efforts import Effort, calibrated_effort, is_long_enough
 from hashindex.search.goals import Goal
 from hashindex.search.searcher import Page, Searcher
 from hashindex.search.segment_search import SegmentSearch
 from hashindex.search.shortlists import (
-    COARSE,
     POSITION_BITS,
-    Shortlister,
+    Shortlisters,
     digits_of,
     least_of,
     positions_in,
@@ -27,6 +27,8 @@ from hashindex.store.segment import CALIBRATED_ROWS, EFFORT_RECALLS
 
 Vectors = StoredVectors | SourceVectors
 Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, and positions
+# Searches some segments, on so many threads. Unbound, or a cycle would keep a closed index mapped.
+Step = Callable[["Scorer", Queries, int], Ranked]
 
 _BATCH = 512  # queries that share a pass over the planes
 _BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
@@ -43,40 +45,46 @@ class Scorer:
         searcher: Searcher,
         hasher: Hasher,
         goal: Goal,
-        shortlister: Callable[[SegmentSearch], Shortlister],
+        shortlister: Shortlisters,
     ) -> None:
         self._searcher, self._hasher, self._goal = searcher, hasher, goal
         self._decoder, self._shortlister = hasher.decoder_, shortlister
         self._k = min(goal.k, searcher.n_rows)
+        self._width = min(goal.rerank or goal.k, searcher.n_rows)
+        require_memory(self._width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
         self._least_checked = max(4 * self._k, _LEAST_CHECKED)
         snapshot, metric = searcher.snapshot, hasher.metric_
         self._vectors: Vectors = StoredVectors(snapshot, metric)
-        self._reads_source = bool(goal.rerank or goal.recall) and not snapshot.manifest.vectors
+        self.reads_source = bool(goal.rerank or goal.recall) and not snapshot.manifest.vectors
         # Threads share the queries, unless that would read a source's chunks once for each, or
         # the Hamming search shares them itself.
-        self._sharers = 1 if self._reads_source or goal.scoring == "hamming" else searcher.threads
+        self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else searcher.threads
         self._max_bytes = searcher.max_bytes // (2 * self._sharers)
-        if self._reads_source:
+        if self.reads_source:
             width = hasher.n_features_in_
             self._vectors = SourceVectors(snapshot, metric, width, self._max_bytes // 2)
 
-    def pages(self, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
-        goal = self._goal
-        width = min(goal.rerank or goal.k, self._searcher.n_rows)
-        require_memory(width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
-        size = self._fitting(width)
-        size = size if self._reads_source else min(size, _BATCH) * self._sharers
+    def pages(self, vectors: np.ndarray, first_row: int) -> Iterable[Page]:
+        if len(vectors) == 1:
+            return (self._page(vectors, first_row, 0, 1, 0, 1),)
+        return self._pages_of_many(vectors, first_row)
 
-        def find_share(first: int, n_queries: int, start: int, stop: int) -> Page:
-            threads = self._searcher.threads if stop - start == n_queries else 1
-            start, stop = first + start, first + stop
-            distances, positions = self._find(vectors[start:stop], first_row + start, threads)
-            lims = np.arange(stop - start + 1) * self._k
-            return Page(start, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
-
+    def _pages_of_many(self, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
+        size = self._fitting(self._width)
+        size = size if self.reads_source else min(size, _BATCH) * self._sharers
         for first, stop in spans(len(vectors), size):
-            work = partial(find_share, first, stop - first)
+            work = partial(self._page, vectors, first_row, first, stop - first)
             yield from run_split(work, stop - first, self._sharers, 8)
+
+    def _page(
+        self, vectors: np.ndarray, first_row: int, first: int, n_queries: int, start: int, stop: int
+    ) -> Page:
+        """The hits of one thread's share of the `n_queries` from `first`."""
+        threads = self._searcher.threads if stop - start == n_queries else 1
+        start, stop = first + start, first + stop
+        distances, positions = self._find(vectors[start:stop], first_row + start, threads)
+        lims = np.arange(stop - start + 1) * self._k
+        return Page(start, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
 
     def _fitting(self, n_candidates: int) -> int:
         """How many queries a thread has room for."""
@@ -89,12 +97,13 @@ class Scorer:
         if not segments:
             return np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), np.int64)
         if goal.recall:
-            return self._reach(queries, goal.recall, threads)
+            found = [step(self, queries, threads) for step in self._steps]
+            return found[0] if len(found) == 1 else self._nearest(found)
         if not goal.rerank:
             estimates, positions = self._shortlist(queries, segments, self._k, 0, threads)
             return self._decoder.distances(estimates), positions
         if goal.rerank >= self._searcher.n_rows:
-            return self._measure_all(queries, segments)
+            return self._measure_all(queries, threads, segments)
         if goal.scoring == "hamming":
             positions = self._hamming_shortlist(vectors, goal.rerank, threads)
         else:
@@ -131,77 +140,76 @@ class Scorer:
         by_memory = rows_within(self._max_bytes // 2, 64 * self._hasher.n_bits_ + 8192)
         return min(_BATCH, by_memory, max(16, _BATCH_PAIRS // n_rows))
 
-    def _reach(self, queries: Queries, recall: float, threads: int) -> Ranked:
+    @cached_property
+    def _steps(self) -> list[Step]:
         """Each segment finds its own k at the target, and so the best k of them all reach it."""
         searches, segments = self._searcher.segments, self._searcher.snapshot.segments
+        recall = self._goal.recall or 1
         if recall > EFFORT_RECALLS[-1] or all(each.n_rows < CALIBRATED_ROWS for each in segments):
-            return self._measure_all(queries, searches)
-        found, unproven, count = [], [], self._least_checked
+            return [partial(Scorer._measure_all, segments=searches)]
+        steps: list[Step] = []
+        unproven, count = [], self._least_checked
         for search in searches:
             effort = calibrated_effort(search.segment, self._k, recall)
             if effort is None:
                 unproven.append(search)
             elif 2 * effort.n_candidates > search.n_allowed:
-                found.append(self._measure_all(queries, [search]))
+                steps.append(partial(Scorer._measure_all, segments=[search]))
             elif search.n_allowed < search.segment.record.n_live:
                 # The rows that a filter keeps may be unlike those that were calibrated.
                 unproven.append(search)
                 count = max(count, effort.n_candidates)
             else:
                 size = min(self._scan_batch(effort.usual_rows), self._fitting(effort.n_candidates))
-                found.append(
-                    _in_batches(partial(self._visit, search, effort, recall), queries, size)
-                )
+                steps.append(partial(Scorer._visit, search=search, effort=effort, size=size))
         if unproven:
-            found.append(self._widen(unproven, count, recall, threads, queries))
-        return found[0] if len(found) == 1 else self._nearest(found)
+            steps.append(partial(Scorer._widen, segments=unproven, count=count))
+        return steps
 
     def _visit(
-        self, search: SegmentSearch, effort: Effort, recall: float, queries: Queries
+        self, queries: Queries, threads: int, search: SegmentSearch, effort: Effort, size: int
     ) -> Ranked:
+        if len(queries.rows) > size:
+            return _in_batches(
+                lambda batch: self._visit(batch, threads, search, effort, size), queries, size
+            )
         reach, n_rows, _, count, _ = effort
-        keys, is_stray = self._shortlister(search).visit(queries, count, reach, n_rows)
-        positions = positions_in(keys)
+        positions, is_stray = self._shortlister(search).visit(queries, count, reach, n_rows)
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])
-        if is_stray.any():
+        if is_stray is not None and is_stray.any():
             count = max(count, self._least_checked)
-            checked = self._widen([search], count, recall, 1, queries.take(is_stray))
+            checked = self._widen(queries.take(is_stray), 1, [search], count)
             distances[is_stray], positions[is_stray] = checked
         return distances, positions
 
     def _widen(
-        self,
-        segments: list[SegmentSearch],
-        count: int,
-        recall: float,
-        threads: int,
-        queries: Queries,
+        self, queries: Queries, threads: int, segments: list[SegmentSearch], count: int
     ) -> Ranked:
         """Scan every row, and lengthen each query's shortlist until it passes the check."""
         if 2 * count > sum(search.n_allowed for search in segments):
-            return self._measure_all(queries, segments)
+            return self._measure_all(queries, threads, segments)
         if count * _CANDIDATE_BYTES > self._max_bytes:
-            return self._measure_all(queries, segments)
+            return self._measure_all(queries, threads, segments)
         if len(queries.rows) > (size := self._fitting(count)):
             return _in_batches(
-                partial(self._widen, segments, count, recall, threads), queries, size
+                lambda batch: self._widen(batch, threads, segments, count), queries, size
             )
         positions = self._shortlist(queries, segments, count, COARSE, threads)[1]
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])
-        is_short = ~is_long_enough(true, distances[:, -1], self._k, recall)
+        is_short = ~is_long_enough(true, distances[:, -1], self._k, self._goal.recall or 1)
         if self._decoder.metric != "ip":
             is_short &= distances[:, -1] > 0
         del true
         if is_short.any():
-            wider = self._widen(segments, 3 * count, recall, threads, queries.take(is_short))
+            wider = self._widen(queries.take(is_short), threads, segments, 3 * count)
             distances[is_short], positions[is_short] = wider
         return distances, positions
 
-    def _measure_all(self, queries: Queries, segments: list[SegmentSearch]) -> Ranked:
+    def _measure_all(self, queries: Queries, threads: int, segments: list[SegmentSearch]) -> Ranked:
         step = max(self._k, _MEASURED_ROWS)
-        if self._reads_source:
+        if self.reads_source:
             step = max(step, self._max_bytes // (2 * _CANDIDATE_BYTES * len(queries.rows)))
 
         def measure(batch: Queries) -> Ranked:

@@ -5,6 +5,7 @@ A hit is a key, `total << 40 | position`, so keys sort by estimate and then by a
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from hashindex.hashers.decoder import Decoder, Queries
 from hashindex.hashers.encoders import Affine
 from hashindex.kernels.digits import TOTAL_BITS, Digits, list_digits
 from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS, planes_shape
-from hashindex.kernels.selection import NO_KEY, choose_cells
+from hashindex.kernels.queries import COARSE, visit_cells
+from hashindex.kernels.selection import NO_KEY
 from hashindex.kernels.weighted import least_totals, slice_norms
+from hashindex.search.segment_search import SegmentSearch
 from hashindex.store import columns, masks
 
 POSITION_BITS = 40
-COARSE = 1  # weights lose this many digits where true distances will settle the order
 _SHARE_PLANES = 2**17  # the least work that is worth another thread
 _EMPTIED = 0.4  # of a cell's rows; a segment with under half of its own is rewritten
 _NO_NORMS = np.zeros((1, TOTAL_BITS, PLANE_WORDS), np.uint64)
@@ -26,11 +28,17 @@ _NO_NORMS.flags.writeable = False
 
 
 class _Cells(NamedTuple):
-    scorer: "CellScorer"
-    allowed: np.ndarray  # a mask of the slots
+    """As `visit_cells` takes them."""
+
+    centre_panels: np.ndarray
+    centre_offsets: np.ndarray
+    by_product: bool
     sizes: np.ndarray  # in allowed rows
     starts: np.ndarray  # in blocks
-    is_emptied: np.ndarray
+    planes: np.ndarray
+    norms: np.ndarray
+    allowed: np.ndarray  # a mask of the slots
+    slot_rows: np.ndarray
 
 
 def digits_of(queries: Queries, least_shift: int) -> Digits:
@@ -48,29 +56,9 @@ def least_of(parts: list[np.ndarray], count: int) -> np.ndarray:
     return keys if keys.shape[1] <= count else np.partition(keys, count - 1)[:, :count]
 
 
-class CellScorer:
-    def __init__(self, centres: np.ndarray, metric: str) -> None:
-        self._by_product = metric == "ip"
-        offsets = -np.einsum("ij,ij->i", centres, centres) / 2 * (not self._by_product)
-        self._affine = Affine.of(centres.T, offsets)
-
-    def __call__(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cells' scores, highest for the nearest, and the unit of each query's reach.
-
-        That is its squared distance to the nearest centre, so a query far from all looks wider.
-        """
-        scores = self._affine(rows)
-        if self._by_product:
-            return scores, np.ones(len(rows))
-        squares = np.einsum("ij,ij->i", rows, rows).astype(np.float64)
-        return scores, np.maximum(squares - 2 * scores.max(axis=1), 1e-6 * squares + 1e-12)
-
-
-def with_norms(arrays: Mapping[str, np.ndarray], decoder: Decoder) -> Mapping[str, np.ndarray]:
-    """A segment's arrays. Norms that it does not store are worked out from its codes."""
-    if "norm_planes" in arrays or decoder.metric == "ip":
-        return arrays
-    return {**arrays, "norm_planes": slice_norms(decoder.norms(arrays["codes"]))}
+def centre_scores(centres: np.ndarray, metric: str) -> Affine:
+    """Scores cells, highest for the nearest."""
+    return Affine.of(centres.T, -np.einsum("ij,ij->i", centres, centres) / 2 * (metric != "ip"))
 
 
 class Shortlister:
@@ -91,37 +79,31 @@ class Shortlister:
         def scan_blocks(first: int, stop: int) -> np.ndarray:
             blocks = np.array([first, stop])
             keys = least_totals(planes, norms, self._allowed, blocks, everyone, digits, count)
-            return self._rekeyed(keys, keys & 0xFFFFFFFF)
+            rekeyed = (keys >> 32 << POSITION_BITS) + (keys & 0xFFFFFFFF) + self._start
+            return np.where(keys == NO_KEY, NO_KEY, rekeyed)
 
         least = 1 + _SHARE_PLANES // (n_queries * planes.shape[1])
         return least_of(run_split(scan_blocks, len(planes), threads, least), count)
 
     def visit(
         self, queries: Queries, count: int, reach: float, n_rows: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The least keys of each query's cells: those within its reach, and `n_rows` rows at least.
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The positions of the best rows in each query's cells, which hold `n_rows` at least.
 
-        Also whether deletes may have taken a query's surroundings, and left it far from any row.
+        After deletes, also whether they may have taken a query's surroundings, and left it far
+        from any row.
         """
-        digits = digits_of(queries, COARSE)
-        is_stray = np.full(len(queries.rows), self._mask is not None)
         if "cell_rows" not in self._arrays or 2 * n_rows > self._n_rows or reach == np.inf:
-            return self.scan(digits, count), is_stray
-        scorer, allowed, sizes, starts, is_emptied = self._cells
-        scores, units = scorer(queries.rows)
-        if self._mask is not None:
-            is_stray = is_emptied[scores.argmax(axis=1)]
-        visitors = choose_cells(scores, sizes, reach * units, max(n_rows, count))
-        planes, norms = self._arrays["cell_planes"], self._norms("cell_norm_planes")
-        keys = least_totals(planes, norms, allowed, starts, visitors, digits, count)
-        rows = self._arrays["cell_rows"].take(keys & 0xFFFFFFFF, mode="clip")
-        return self._rekeyed(keys, rows.astype(np.int64)), is_stray
+            positions = positions_in(self.scan(digits_of(queries, COARSE), count))
+            return positions, None if self._mask is None else np.ones(len(positions), bool)
+        cells, is_emptied = self._cells
+        positions, nearest = visit_cells(
+            queries.rows, queries.weights, *cells, self._start, reach, n_rows, count
+        )
+        return positions, None if self._mask is None else is_emptied[nearest]
 
     def _norms(self, name: str) -> np.ndarray:
         return self._arrays[name] if self._metric != "ip" else _NO_NORMS
-
-    def _rekeyed(self, keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return np.where(keys == NO_KEY, NO_KEY, (keys >> 32 << POSITION_BITS) + rows + self._start)
 
     @cached_property
     def _allowed(self) -> np.ndarray:
@@ -129,7 +111,8 @@ class Shortlister:
         return mask if self._mask is None else mask & self._mask
 
     @cached_property
-    def _cells(self) -> _Cells:
+    def _cells(self) -> tuple[_Cells, np.ndarray]:
+        """The cells, and whether each has lost most of its rows."""
         rows = self._arrays["cell_rows"]
         taken, allowed = masks.empty_mask(len(rows)), masks.empty_mask(len(rows))
         for first, stop in spans(len(rows), columns.BATCH_ROWS):
@@ -145,5 +128,29 @@ class Shortlister:
             before = np.append(0, np.bitwise_count(mask).cumsum(dtype=np.int64))
             return np.diff(before[starts * PLANE_WORDS]).astype(np.int32)
 
-        scorer, sizes = CellScorer(self._arrays["cell_centres"], self._metric), sizes_in(allowed)
-        return _Cells(scorer, allowed, sizes, starts, sizes < _EMPTIED * sizes_in(taken))
+        panels, offsets, _ = centre_scores(self._arrays["cell_centres"], self._metric)
+        planes, norms = self._arrays["cell_planes"], self._norms("cell_norm_planes")
+        sizes, by_product = sizes_in(allowed), self._metric == "ip"
+        cells = _Cells(panels, offsets, by_product, sizes, starts, planes, norms, allowed, rows)
+        return cells, sizes < _EMPTIED * sizes_in(taken)
+
+
+class Shortlisters:
+    """Makes each search's `Shortlister` once.
+
+    Norms that a segment does not store are worked out from its codes, and kept in `with_norms`.
+    """
+
+    def __init__(self, decoder: Decoder, with_norms: dict[str, Mapping[str, np.ndarray]]) -> None:
+        self._decoder, self._with_norms = decoder, with_norms
+        self._made: WeakKeyDictionary[SegmentSearch, Shortlister] = WeakKeyDictionary()
+
+    def __call__(self, search: SegmentSearch) -> Shortlister:
+        if (lister := self._made.get(search)) is None:
+            name, metric = search.segment.record.part.name, self._decoder.metric
+            arrays = self._with_norms.get(name, search.segment.arrays)
+            if "norm_planes" not in arrays and metric != "ip":
+                planes = slice_norms(self._decoder.norms(arrays["codes"]))
+                arrays = self._with_norms[name] = {**arrays, "norm_planes": planes}
+            lister = self._made[search] = Shortlister(arrays, search.mask, search.start, metric)
+        return lister

@@ -5,27 +5,27 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, SourceChangedError
-from hashindex.kernels.distances import COSINE, INNER_PRODUCT, L2, measure
+from hashindex.kernels.distances import IN_ORDER, METRIC_NUMBERS, measure
 from hashindex.sources.base import Source
 from hashindex.sources.opening import reopen
 from hashindex.store.manifest import SourceRecord
 from hashindex.store.snapshot import Snapshot
 
-_METRICS = {"l2": L2, "cosine": COSINE, "ip": INNER_PRODUCT}
 _REMEDY = "build the index with --store-vectors (store_vectors=True)"
 
 
 def measure_rows(
     vectors: np.ndarray,
     rows: np.ndarray,
-    slots: np.ndarray,
     queries: np.ndarray,
     metric: str,
     distances: np.ndarray,
+    slots: np.ndarray = IN_ORDER,
+    first_row: int = 0,
 ) -> None:
-    vectors = vectors.view(np.int16 if vectors.dtype == np.float16 else np.float32)
-    vectors.flags.writeable = False  # one compiled signature
-    measure(vectors, rows, slots, queries, _METRICS[metric], distances)
+    vectors = vectors.view(np.int16 if vectors.itemsize == 2 else np.float32)
+    vectors.setflags(write=False)  # one compiled signature
+    measure(vectors, first_row, rows.ravel(), slots, queries, METRIC_NUMBERS[metric], distances)
 
 
 class StoredVectors:
@@ -34,9 +34,11 @@ class StoredVectors:
 
     def distances(self, queries: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """For [query, candidate] positions. Padding is infinitely far."""
-        distances = np.full(positions.shape, np.inf, np.float32)
-        for segment, slots, rows in self._snapshot.by_segment(positions.ravel()):
-            measure_rows(segment.arrays["vectors"], rows, slots, queries, self._metric, distances)
+        distances = np.empty(positions.shape, np.float32)
+        distances.fill(np.inf)
+        for segment, start in zip(self._snapshot.segments, self._snapshot.starts, strict=False):
+            vectors = segment.arrays["vectors"]
+            measure_rows(vectors, positions, queries, self._metric, distances, first_row=start)
         return distances
 
 
@@ -78,7 +80,7 @@ class SourceVectors:
                         source.take(part, self._max_bytes),
                         part.searchsorted(rows[own]),
                     )
-                    measure_rows(vectors, places, slots[own], queries, self._metric, distances)
+                    measure_rows(vectors, places, queries, self._metric, distances, slots[own])
         return distances
 
     def _needed(self) -> list[int]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from hashindex.search import duplicates
 from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.goals import STRATEGIES, Goal, scored_goal
 from hashindex.search.searcher import Page, Searcher
-from hashindex.search.segment_search import Request, SegmentSearch
+from hashindex.search.segment_search import Request
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_codes, open_vectors
 from hashindex.store.files import damaged
@@ -25,7 +24,7 @@ from hashindex.validation import one_of
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
     from hashindex.search.scorer import Scorer
-    from hashindex.search.shortlists import Shortlister
+    from hashindex.search.shortlists import Shortlisters
 
 _KEPT_FILTERS = 4
 _QUERY_BYTES = 32 * 2**20
@@ -46,7 +45,7 @@ class View:
             if self.hasher.n_bits_ != self.n_bits:
                 raise damaged(snapshot.root / model.part.name, "makes codes of another length")
         self._filtered: tuple[Searcher, ...] = ()
-        self._shortlisters: WeakKeyDictionary[SegmentSearch, Shortlister] = WeakKeyDictionary()
+        self._last_scorer: tuple[Searcher, Goal, Scorer] | None = None
         known = dict(previous._with_norms) if previous else {}
         self._with_norms: dict[str, Mapping[str, np.ndarray]] = {
             name: arrays for name, arrays in known.items() if name in snapshot.parts
@@ -122,22 +121,23 @@ class View:
         return self._pages(queries, find, progress), np.float32
 
     def scorer(self, searcher: Searcher, goal: Goal) -> "Scorer":
+        last = self._last_scorer  # planning takes a tenth of a lone query's time
+        if last and last[0] is searcher and last[1] == goal:
+            return last[2]
         from hashindex.search.scorer import Scorer
 
         assert self.hasher
-        return Scorer(searcher, self.hasher, goal, self._shortlister)
+        scorer = Scorer(searcher, self.hasher, goal, self._shortlisters)
+        if not scorer.reads_source:  # or each search has to check that the source is unchanged
+            self._last_scorer = searcher, goal, scorer
+        return scorer
 
-    def _shortlister(self, search: SegmentSearch) -> "Shortlister":
-        if (lister := self._shortlisters.get(search)) is None:
-            from hashindex.search.shortlists import Shortlister, with_norms
+    @cached_property
+    def _shortlisters(self) -> "Shortlisters":
+        from hashindex.search.shortlists import Shortlisters
 
-            assert self.hasher
-            decoder, name = self.hasher.decoder_, search.segment.record.part.name
-            if name not in self._with_norms:
-                self._with_norms[name] = with_norms(search.segment.arrays, decoder)
-            lister = Shortlister(self._with_norms[name], search.mask, search.start, decoder.metric)
-            self._shortlisters[search] = lister
-        return lister
+        assert self.hasher
+        return Shortlisters(self.hasher.decoder_, self._with_norms)
 
     def pages(
         self,

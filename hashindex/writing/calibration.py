@@ -13,9 +13,11 @@ import numpy as np
 from hashindex.budget import rows_within
 from hashindex.execution import spans
 from hashindex.hashers.decoder import Decoder, Queries
+from hashindex.kernels.nearest import References
+from hashindex.kernels.queries import COARSE, score_cells
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
-from hashindex.learning.neighbors import Nearest, References
-from hashindex.search.shortlists import COARSE, CellScorer, Shortlister, digits_of, positions_in
+from hashindex.learning.neighbors import Nearest
+from hashindex.search.shortlists import Shortlister, centre_scores, digits_of, positions_in
 from hashindex.search.vectors import measure_rows
 from hashindex.store.parts import Draft
 from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
@@ -68,11 +70,11 @@ def _true_neighbors(
     found = Nearest(queries.rows, EFFORT_KS[-1] + _SPARE_NEIGHBORS)
     for start, stop in spans(len(vectors), block_rows(8 * vectors.shape[1])):
         rows = decoder.standardise(np.asarray(vectors[start:stop], np.float32))
-        found.meet(References(rows, start, by_product=decoder.metric == "ip"))
+        found.meet(References.of(rows, start, by_product=decoder.metric == "ip"))
     rows = found.result()[1]
-    apart, distances, slots = *np.empty((2, *rows.shape), np.float32), np.arange(rows.size)
-    measure_rows(vectors, rows.ravel(), slots, own.astype(np.float64), "l2", apart)
-    measure_rows(vectors, rows.ravel(), slots, queries.vectors, decoder.metric, distances)
+    apart, distances = np.empty((2, *rows.shape), np.float32)
+    measure_rows(vectors, rows, own.astype(np.float64), "l2", apart)
+    measure_rows(vectors, rows, queries.vectors, decoder.metric, distances)
     is_copy = (apart == 0) | ((distances == 0) & (decoder.metric == "cosine"))
     order = np.lexsort((distances, is_copy))[:, : EFFORT_KS[-1]]
     return np.take_along_axis(np.where(is_copy, -1, rows), order, 1)
@@ -84,7 +86,9 @@ def _cell_steps(
     """The first of the reaches that takes in each neighbour, and the rows that each one adds."""
     if cells is None:
         return np.full(neighbors.shape, len(_REACHES) - 1), np.zeros(len(_REACHES))
-    scores, units = CellScorer(cells.centres, metric)(queries.rows)
+    scores, _, units = score_cells(
+        queries.rows, *centre_scores(cells.centres, metric), metric == "ip"
+    )
     order, sizes = np.argsort(-scores), np.bincount(cells.of_rows, minlength=scores.shape[1])
     before = np.empty(scores.shape, np.float32)
     np.put_along_axis(before, order, sizes[order].cumsum(axis=1) - sizes[order], 1)

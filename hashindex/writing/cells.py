@@ -8,11 +8,12 @@ import numpy as np
 from hashindex.budget import rows_within
 from hashindex.execution import spans
 from hashindex.hashers.decoder import Decoder
+from hashindex.kernels.nearest import References
 from hashindex.kernels.planes import BLOCK_ROWS, slice_into_planes
 from hashindex.kernels.weighted import slice_norms
 from hashindex.learning.balancing import CHOICES, balanced_kmeans, level_cells
 from hashindex.learning.job import Job, block_rows
-from hashindex.learning.neighbors import Nearest, References
+from hashindex.learning.neighbors import Nearest
 from hashindex.store.parts import Draft
 from hashindex.store.segment import cell_layout
 
@@ -42,7 +43,7 @@ def find_cells(
     centres = balanced_kmeans(
         decoder.standardise(np.asarray(vectors[chosen], np.float32)), n_cells, job
     )
-    references = References(centres)
+    references = References.of(centres)
     shape = n_rows, min(CHOICES, n_cells, rows_within(max_bytes // 2, 6 * n_rows))
     distances, choices = np.empty(shape, np.float32), np.empty(shape, np.uint16)
 

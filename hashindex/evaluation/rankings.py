@@ -1,0 +1,91 @@
+"""A hasher's ranking of every row, kept as counts of the rows at each level of distance."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+import numpy as np
+
+from hashindex.evaluation.truth import Pairs
+from hashindex.execution import run_split, spans
+from hashindex.hashers.base import Hasher
+from hashindex.kernels.histograms import count_estimates
+from hashindex.learning.hamming import distance_counts, paired_distances
+from hashindex.learning.job import block_rows, serial_blas
+from hashindex.search.shortlists import digits_of
+
+Labels = tuple[np.ndarray, np.ndarray]  # of the queries and of the rows
+
+# Levels of asymmetric totals are one unit wide around a query's neighbours, and widen from there.
+_OUTWARD = np.append(np.arange(64), 64 + 64 * np.log(np.arange(64, 2**16) / 64)).astype(np.uint16)
+_LEVELS = np.concatenate([_OUTWARD[-1] - _OUTWARD[:0:-1], _OUTWARD[-1] + _OUTWARD])
+ASYMMETRIC_LEVELS = int(_LEVELS[-1]) + 1
+_QUERY_BLOCK = 128
+
+
+class Ranking(ABC):
+    """By query and level: all `rows`, those `alike` in label, and the true neighbours, `near`."""
+
+    def __init__(self, n_queries: int, n_levels: int, threads: int) -> None:
+        self.rows, self.alike, self.near = np.zeros((3, n_queries, n_levels), np.int64)
+        self._threads = threads
+
+    @abstractmethod
+    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+        """Count a batch of rows, which `near` numbers from 0."""
+
+
+class HammingRanking(Ranking):
+    def __init__(self, hasher: Hasher, queries: np.ndarray, threads: int) -> None:
+        super().__init__(len(queries), hasher.n_bits_ + 1, threads)
+        self._codes = hasher.encode(queries, queries=True, threads=threads)
+
+    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+        n_bits = self.rows.shape[1] - 1
+        rows, alike = distance_counts(self._codes, codes, n_bits, self._threads, labels)
+        self.rows += rows
+        self.alike += alike
+        distances = paired_distances(self._codes[near.queries], codes[near.rows])
+        np.add.at(self.near, (near.queries, distances), 1)
+
+
+class AsymmetricRanking(Ranking):
+    """By the totals that a search adds up. `neighbors` has one true neighbour of each query."""
+
+    def __init__(
+        self, hasher: Hasher, queries: np.ndarray, neighbors: np.ndarray, threads: int
+    ) -> None:
+        super().__init__(len(queries), ASYMMETRIC_LEVELS, threads)
+        self._decoder, self._n_bits = hasher.decoder_, hasher.n_bits_
+        prepared = self._decoder.prepare(queries)
+        self._shifts = digits_of(prepared, 0).shifts
+        self._weights = np.rint(np.ldexp(prepared.weights, -self._shifts[:, None]))
+        bits, norms = self._terms(neighbors, hasher.encode(neighbors, threads=threads))
+        sums = np.einsum("ij,ij->i", bits, self._weights).astype(np.int64)
+        self._centres = sums + (norms >> self._shifts)
+
+    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+        counts = np.zeros((len(self.rows), 2 * ASYMMETRIC_LEVELS), np.int64)
+
+        def count(first: int, bits: np.ndarray, norms: np.ndarray, start: int, stop: int) -> None:
+            asking, found = near.between(first, first + len(bits))
+            of_rows = norms, labels[1][first : first + len(bits)]
+            for low, high in spans(stop, _QUERY_BLOCK, start):
+                share, own = slice(low, high), (asking >= low) & (asking < high)
+                levels = self._weights[share] @ bits.T
+                of_queries = self._shifts[share], self._centres[share], labels[0][share]
+                count_estimates(levels, *of_queries, *of_rows, _LEVELS, counts[share])
+                reached = levels[asking[own] - low, found[own]].astype(np.int64)
+                np.add.at(self.near, (asking[own], reached), 1)
+
+        with serial_blas():
+            for first, last in spans(len(codes), block_rows(self._n_bits)):
+                terms = self._terms(vectors[first:last], codes[first:last])
+                run_split(partial(count, first, *terms), len(counts), self._threads, 16)
+        self.rows += counts[:, ::2] + counts[:, 1::2]
+        self.alike += counts[:, 1::2]
+
+    def _terms(self, vectors: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        bits = np.unpackbits(codes, axis=1, count=self._n_bits).astype(np.float32)
+        if self._decoder.metric == "ip":
+            return bits, np.zeros(len(codes), np.uint16)
+        return bits, self._decoder.norms(codes, vectors)
