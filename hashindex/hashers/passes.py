@@ -57,7 +57,12 @@ def alternate(
 
 def _stream_rounds(alternation: Alternation, axes: np.ndarray, training: Training) -> None:
     """Continue the alternation on every row. Codes of rows are not kept between passes."""
-    source, job = training.source, training.job
+    source, job, space, limit = (
+        training.source,
+        training.job,
+        training.space,
+        training.outlier_limit,
+    )
     batch_rows = source.batch_rows(training.spare_bytes // (2 * job.threads))
 
     def reported(parts: Iterable[Sums], stage: str, size: int) -> Iterator[Sums]:
@@ -71,7 +76,7 @@ def _stream_rounds(alternation: Alternation, axes: np.ndarray, training: Trainin
         wanted = min(batch_rows, max(_TASK_ROWS, 4 * source.chunk_rows))
         size = step.block_rows * max(1, wanted // step.block_rows)
         tasks = (
-            partial(_sum_rows, step, source.section(*span), *span, training.space, axes)
+            partial(_sum_rows, step, source.section(*span), *span, space, limit, axes)
             for span in spans(source.n_rows, size)
         )
         parts = run_on(training.executor, tasks, job.threads)
@@ -80,12 +85,20 @@ def _stream_rounds(alternation: Alternation, axes: np.ndarray, training: Trainin
 
 
 def _sum_rows(
-    step: RowStep, source: Source, start: int, stop: int, space: Space, axes: np.ndarray
+    step: RowStep,
+    source: Source,
+    start: int,
+    stop: int,
+    space: Space,
+    limit: float,
+    axes: np.ndarray,
 ) -> Sums:
     vectors = source.read(start, stop)
 
     def visit(first: int, last: int) -> Sums:
-        rows = space.standardise(vectors[first - start : last - start], first) @ axes
+        rows = space.standardise(vectors[first - start : last - start], first)
+        rows[np.einsum("ij,ij->i", rows, rows, dtype=np.float64) > limit] = 0  # moved to the mean
+        rows = rows @ axes
         return step(rows, step.anchors.tie(rows, np.arange(first, last)))[1]
 
     with serial_blas():

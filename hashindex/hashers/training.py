@@ -13,6 +13,7 @@ from hashindex.errors import InputError, LimitError
 from hashindex.execution import thread_count
 from hashindex.hashers.space import Space, widened
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
+from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.pca import Subspace
 from hashindex.progress import Progress
 from hashindex.sources.base import Source
@@ -23,17 +24,21 @@ if TYPE_CHECKING:
 _DEFAULT_ROWS = 65_536
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
+# An outlier is this many times as far from the mean as that share of the rows.
+_OUTLIER_RATIO, _USUAL_SHARE = 4, 0.98
+_LEAST_JUDGED, _OUTLIER_ROUNDS = 16, 4
 
 
 @dataclass(frozen=True)
 class Training:
     """What a method learns from."""
 
-    rows: np.ndarray  # the standardised sample, in the source's order
+    rows: np.ndarray  # the standardised sample
     row_numbers: np.ndarray  # of the sample in the source
     n_bits: int
     job: Job
     space: Space
+    outlier_limit: float  # a standardised row of a greater squared length is not to be learned from
     source: Source
     streamed: bool  # whether the method is to pass over every row of the source
     width: int  # how many principal axes the method works in
@@ -78,11 +83,21 @@ def start_training(
     rows = np.require(source.take(row_numbers, budget // 2), requirements=["W", "O"])
     progress("sampling", size, size)
     with serial_blas():
-        space = _standardise_in_place(rows, row_numbers, hasher.metric == "cosine", job)
+        space, limit = _standardise_in_place(rows, row_numbers, hasher.metric, job)
         streamed = hasher.train_size == "all"
         spare_bytes = budget - 4 * size * (source.width + width)
         training = Training(
-            rows, row_numbers, n_bits, job, space, source, streamed, width, spare_bytes, executor
+            rows,
+            row_numbers,
+            n_bits,
+            job,
+            space,
+            limit,
+            source,
+            streamed,
+            width,
+            spare_bytes,
+            executor,
         )
         training.job_within(12 * source.width * n_bits, 0)  # the model and its copies
         yield training
@@ -102,21 +117,52 @@ def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
     return size
 
 
-def _standardise_in_place(rows: np.ndarray, row_numbers: np.ndarray, unit: bool, job: Job) -> Space:
-    size = block_rows(4 * rows.shape[1])
+def _standardise_in_place(
+    rows: np.ndarray, row_numbers: np.ndarray, metric: str | None, job: Job
+) -> tuple[Space, float]:
+    """The space, and the squared length in it past which a row is an outlier.
+
+    One such row could hold most of the variance, and take every bit. So others take their places.
+    """
+    size, unit = block_rows(4 * rows.shape[1]), metric == "cosine"
 
     def total(block: slice) -> np.ndarray:
         return widened(rows[block], unit, row_numbers[block]).sum(axis=0)
 
-    def scatter(block: slice) -> np.ndarray:
-        centred = widened(rows[block], unit) - mean
-        return np.vdot(centred, centred)
+    def squares_from_mean(block: slice) -> np.ndarray:
+        return squared_norms(widened(rows[block], unit) - mean)
 
     def standardise(block: slice) -> None:
         rows[block] = space.standardise(rows[block])
 
-    mean = job.total(total, len(rows), size) / len(rows)
-    spread = float(np.sqrt(job.total(scatter, len(rows), size) / len(rows)))
-    space = Space(unit, mean, 1 / (spread or 1))
+    for rounds_left in reversed(range(_OUTLIER_ROUNDS)):
+        mean = job.total(total, len(rows), size) / len(rows)
+        squares = np.concatenate(list(job.map(squares_from_mean, len(rows), size)))
+        limit = _outlier_limit(squares, metric)
+        if not rounds_left or not (is_outlier := squares > limit).any():
+            break
+        usual = job.rng.choice(np.flatnonzero(~is_outlier), is_outlier.sum())
+        rows[is_outlier], row_numbers[is_outlier] = rows[usual], row_numbers[usual]
+    if metric == "ip" and (usual_product := squares.mean() + mean @ mean):
+        _require_float32(usual_product)
+    space = Space(unit, mean, 1 / (float(np.sqrt(squares.mean())) or 1))
     job.each(standardise, len(rows), size)
-    return space
+    return space, limit * space.scale**2
+
+
+def _outlier_limit(squares: np.ndarray, metric: str | None) -> float:
+    """Copies of a row count once, or a mass of blank rows would make outliers of all the others."""
+    distinct = np.unique(squares)
+    if len(distinct) < _LEAST_JUDGED:
+        return np.inf
+    # Under an inner product, long rows are the very ones that are found.
+    ratio = _OUTLIER_RATIO * (5 if metric == "ip" else 1)
+    return ratio**2 * float(distinct[int(_USUAL_SHARE * (len(distinct) - 1))])
+
+
+def _require_float32(product: float) -> None:
+    if not 1e-30 < product < 1e30:
+        raise InputError(
+            f"the vectors' inner products are near {product:.0e}, which float32 cannot rank; "
+            "scale the vectors to lengths nearer 1"
+        )
