@@ -324,12 +324,18 @@ class Index:
                 writer, view.snapshot, column, missing_ok, self._resources(no_progress)
             )
 
-    def compact(self, *, progress: Progress = no_progress) -> None:
-        """Merge the segments, and remove deleted rows from the disk."""
-        from hashindex.writing.changing import compact_segments
+    def compact(self, *, retrain: bool = False, progress: Progress = no_progress) -> None:
+        """Merge the segments, and remove deleted rows from the disk.
+
+        With `retrain`, also learn the codes again from the stored vectors.
+        """
+        from hashindex.writing.changing import compact_segments, retrain_segments
 
         with self._writing() as (writer, view):
-            compact_segments(writer, view.snapshot, self._resources(progress))
+            if retrain:
+                retrain_segments(writer, view.snapshot, view.hasher, self._resources(progress))
+            else:
+                compact_segments(writer, view.snapshot, self._resources(progress))
 
     def verify(self, *, progress: Progress = no_progress) -> None:
         """Check every stored byte against its checksum; raises `DamagedIndexError`."""

@@ -214,6 +214,88 @@ def test_recall_holds_as_the_index_grows_drifts_and_shrinks(tmp_path):
     check(np.flatnonzero(QUERY_KINDS[:470] >= 3))
 
 
+@pytest.mark.parametrize(("n_copies", "k"), [(2, 1), (12, 10), (200, 10)])
+def test_recall_holds_for_new_queries_among_near_duplicates(tmp_path, n_copies, k):
+    rows = ROWS[: 18_000 // n_copies].repeat(n_copies, axis=0)
+    rows += np.random.default_rng(0).normal(0, 0.01, rows.shape).astype(np.float32)
+    found = hi.build(rows, tmp_path / "i", store_vectors=True).search(QUERIES, k, recall=0.95)
+    assert recall_of(found.ids, true_distances(QUERIES, rows, "l2")) >= 0.93
+
+
+def test_recall_holds_for_added_rows_that_the_codes_describe_badly(tmp_path):
+    flat = ROWS[:4000] * (np.arange(24) < 8)
+    rows = np.vstack([flat, ROWS[4000:5200] * (np.arange(24) >= 8)])
+    queries = QUERIES[:300] * (np.arange(24) >= 8)
+    index = hi.build(flat, tmp_path / "i", store_vectors=True)
+    index.add(rows[4000:])
+    distances = true_distances(queries, rows, "l2")
+    assert index.info()["segments"] == 1
+    assert recall_of(index.search(queries, recall=0.9).ids, distances) >= 0.87
+    before = recall_of(index.search(queries).ids, distances)
+    index.compact(retrain=True)
+    assert before < 0.3 < 0.6 < recall_of(index.search(queries).ids, distances)
+
+
+@pytest.mark.parametrize("stored_as", [True, "float16"])
+def test_an_index_that_starts_small_learns_again_as_it_grows(tmp_path, stored_as):
+    rows, names = ROWS[:3000], np.array([f"row {row}" for row in range(3000)])
+
+    def labels(part):
+        return {"ids": names[part], "attributes": {"kind": KINDS[:3000][part]}}
+
+    index = hi.build(rows[:3], tmp_path / "i", store_vectors=stored_as, **labels(slice(3)))
+    reader = hi.open(index.path)
+    index.add(rows[3:40], **labels(slice(3, 40)))
+    index.delete(names[5])
+    index.add(rows[40:], **labels(slice(40, None)))
+    index.verify()
+    reader.refresh()
+    live = np.delete(np.arange(3000), 5)
+    fresh = hi.build(rows[live], tmp_path / "fresh", store_vectors=True)
+    distances = true_distances(QUERIES[:200], rows, "l2")
+    found = np.vectorize(lambda name: int(name[4:]))(reader.search(QUERIES[:200]).ids)
+    assert (
+        recall_of(found, distances)
+        > recall_of(live[fresh.search(QUERIES[:200]).ids], distances) - 0.03
+    )
+    assert np.concatenate([ids for ids, _ in index.iter_codes()]).tolist() == names[live].tolist()
+    found = index.search(FEW, 3000, where={"kind": 3}).ids[0]
+    assert set(found) - {None} == set(names[live][KINDS[live] == 3])
+
+
+def test_a_model_is_kept_if_it_came_fitted_and_refused_if_it_cannot_serve(tmp_path):
+    hasher = hi.ITQ(16).fit(ROWS[:10])
+    index = hi.build(ROWS[:10], tmp_path / "given", hasher=hasher, store_vectors=True)
+    index.add(ROWS[10:500])
+    assert np.array_equal(index.hasher.transform(FEW), hasher.transform(FEW))
+    index = hi.build(ROWS[:10], tmp_path / "small", hasher=hi.ITQ(16))
+    with pytest.raises(InputError, match="learned from only 10"):
+        index.add(ROWS[10:500])
+    with pytest.raises(InputError, match="stores its vectors"):
+        index.compact(retrain=True)
+    assert len(index) == 10
+
+
+@pytest.mark.parametrize("hasher", [hi.BAE(48), hi.ITQ(48), hi.ASH(48, train_size="all")])
+def test_an_outlier_does_not_spoil_the_codes_of_other_rows(tmp_path, hasher):
+    rows = ROWS[:1500].copy()
+    rows[[5, 900]] = [[-9999], [300]]
+    clean, spoilt = (
+        recall_of(
+            hi.build(each, tmp_path / name, hasher=hasher).search(QUERIES[:300]).ids,
+            true_distances(QUERIES[:300], each, "l2"),
+        )
+        for name, each in (("clean", ROWS[:1500]), ("spoilt", rows))
+    )
+    assert spoilt > clean - 0.04
+
+
+@pytest.mark.parametrize("factor", [1e-25, 1e20])
+def test_inner_products_that_float32_cannot_hold_are_refused(tmp_path, factor):
+    with pytest.raises(InputError, match="scale the vectors"):
+        hi.build(ROWS[:99] * np.float32(factor), tmp_path / "i", metric="ip")
+
+
 @pytest.mark.parametrize("factor", [1e-25, 1e25])
 def test_the_scale_of_the_data_does_not_matter(tmp_path, factor):
     rows, queries = ROWS[:2500] * np.float32(factor), QUERIES[:200] * np.float32(factor)

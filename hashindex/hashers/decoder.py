@@ -111,6 +111,11 @@ class Decoder:
             )
         return norms
 
+    def errors(self, codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """The squared distance from each standardised vector to what its code decodes to."""
+        gaps = self._decode(_bits(codes, len(self._directions))) - self.standardise(vectors)
+        return np.einsum("ij,ij->i", gaps, gaps)
+
     def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:
         zero_row, *arrays = prepare_queries(
             read_only(vectors),

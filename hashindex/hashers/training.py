@@ -21,7 +21,7 @@ from hashindex.sources.base import Source
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
 
-_DEFAULT_ROWS = 65_536
+DEFAULT_ROWS = 65_536
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
 # An outlier is this many times as far from the mean as that share of the rows.
@@ -106,7 +106,7 @@ def start_training(
 def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
     room = max(room, 1)
     if not isinstance(hasher.train_size, int):
-        usual = _DEFAULT_ROWS * (4 if hasher.train_size == "all" else 1)
+        usual = DEFAULT_ROWS * (4 if hasher.train_size == "all" else 1)
         return min(usual, rows_within(_DEFAULT_SAMPLE_BYTES, 4 * source.width), room, source.n_rows)
     size = min(hasher.train_size, source.n_rows)
     if size > room:

@@ -18,6 +18,7 @@ class Effort(NamedTuple):
     usual_rows: int
     n_candidates: int  # to measure
     recall: float  # that held-out rows reached
+    limit: float  # the k-th distance past which a query is unlike those rows
 
 
 def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
@@ -27,13 +28,13 @@ def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
     level = bisect_left(EFFORT_RECALLS, recall)
     if level < len(EFFORT_RECALLS):
         size = min(bisect_left(EFFORT_KS, k), len(EFFORT_KS) - 1)
-        reach, n_rows, n_candidates, reached = table[size, level].tolist()
+        reach, n_rows, n_candidates, reached, limit = table[size, level].tolist()
         deleted = 1 - segment.record.n_live / segment.n_rows
         factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)
         if 0 < n_candidates <= n_rows <= segment.n_rows and reach > 0:
             count, rows = max(k, int(n_candidates * factor)), int(n_rows * factor)
-            return Effort(reach * factor, int(rows - n_rows), rows, count, reached)
-    return Effort(math.inf, segment.n_rows, segment.n_rows, segment.n_rows, 1.0)
+            return Effort(reach * factor, int(rows - n_rows), rows, count, reached, limit * factor)
+    return Effort(math.inf, segment.n_rows, segment.n_rows, segment.n_rows, 1.0, math.inf)
 
 
 def is_long_enough(distances: np.ndarray, kth: np.ndarray, k: int, recall: float) -> np.ndarray:

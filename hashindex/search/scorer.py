@@ -173,11 +173,14 @@ class Scorer:
             return _in_batches(
                 lambda batch: self._visit(batch, threads, search, effort, size), queries, size
             )
-        reach, n_rows, _, count, _ = effort
-        positions, is_stray = self._shortlister(search).visit(queries, count, reach, n_rows)
+        reach, n_rows, _, count, _, limit = effort
+        positions, is_bereft = self._shortlister(search).visit(queries, count, reach, n_rows)
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])
-        if is_stray is not None and is_stray.any():
+        is_stray = distances[:, -1] > limit
+        if is_bereft is not None:
+            is_stray |= is_bereft
+        if np.count_nonzero(is_stray):
             count = max(count, self._least_checked)
             checked = self._widen(queries.take(is_stray), 1, [search], count)
             distances[is_stray], positions[is_stray] = checked

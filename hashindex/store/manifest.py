@@ -51,10 +51,13 @@ class SegmentRecord:
 class ModelRecord:
     settings: Mapping[str, Any]
     part: Part
+    n_learned: int | None  # the rows that the index had then; None if the hasher came fitted
 
     @classmethod
     def from_json(cls, fields: Any) -> "ModelRecord":
-        return cls(dict(fields["settings"]), Part.from_json(fields["part"]))
+        count = fields["n_learned"]
+        n_learned = None if count is None else whole_number(count, "n_learned", 1, MAX_ROWS)
+        return cls(dict(fields["settings"]), Part.from_json(fields["part"]), n_learned)
 
 
 @dataclass(frozen=True)

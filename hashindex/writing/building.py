@@ -16,13 +16,13 @@ from hashindex.hashers.registry import export_model, import_model
 from hashindex.sources.base import Source
 from hashindex.store.files import checksum, sync
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
-from hashindex.store.parts import fresh_name, write_part
+from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
 from hashindex.writing.keeping import with_source
 from hashindex.writing.labels import label_rows
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
-from hashindex.writing.segments import write_segment
+from hashindex.writing.segments import write_model, write_segment
 
 RESUMABLE_BYTES = 64 * 2**20  # a smaller source is as quickly built again
 
@@ -131,17 +131,11 @@ def _start(
     names = [fresh_name("segment") for _ in runs]
     model = None
     if hasher:
+        n_learned = None if hasher.is_fitted else source.n_rows
         if not hasher.is_fitted:
-            hasher.fit(
-                source,
-                max_memory=resources.max_memory,
-                threads=resources.threads,
-                progress=resources.progress,
-                executor=resources.executor,
-            )
+            resources.fit(hasher, source)
         hasher.check_width(source.width)
-        settings, arrays = export_model(hasher)
-        model = ModelRecord(settings, write_part(writer.root, "model", arrays))
+        model = write_model(writer, hasher, n_learned)
         names.append(model.part.name)
     plan = json.loads(to_json({"job": job, "model": model, "parts": names}))
     if job:

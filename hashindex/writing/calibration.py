@@ -7,6 +7,7 @@ and the rows whose estimates beat its own.
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,12 +21,17 @@ from hashindex.learning.neighbors import Nearest
 from hashindex.search.shortlists import Shortlister, centre_scores, digits_of, positions_in
 from hashindex.search.vectors import measure_rows
 from hashindex.store.parts import Draft
-from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
+from hashindex.store.segment import EFFORT_FIELDS, EFFORT_KS, EFFORT_RECALLS
 from hashindex.writing.cells import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
 from hashindex.writing.resources import Resources
 
 _QUERIES = 2_048
-_SPARE_NEIGHBORS = 12  # for the row itself and its copies, which do not count
+_SPARE_NEIGHBORS = 28  # for a row's twins
+_TWIN_RATIO = 0.6  # of one distance to the next
+_STRAY_RATIO = 1.5
+# Rows that the codes describe this much worse than usual, as when they came after the training,
+# must reach the target by themselves.
+_MISFIT_RATIO, _LEAST_MISFITS = 6, 40
 _GROUPS = 64  # of queries, whose spread gives the sampling error
 _STANDARD_ERRORS = 2.5
 _SHORTLISTS = (512, 4_096, 32_768)
@@ -33,6 +39,14 @@ _NEVER = 2**40
 _STEP = 1.08  # between the efforts that are tried
 _REACHES = np.append(0.01 * _STEP ** np.arange(180), np.inf)
 _PLANE_NS, _CANDIDATE_NS, _BYTE_NS = 0.9, 40, 0.07  # only their ratios matter
+
+
+class _Sample(NamedTuple):
+    steps: np.ndarray  # [query, neighbour]: the first of the reaches that takes it in
+    ranks: np.ndarray  # the shortest shortlist that holds it; 0 for padding
+    distances: np.ndarray
+    errors: np.ndarray  # of decoding each query's own row
+    added: np.ndarray  # [block, reach]: the rows that the reach adds for a block of queries
 
 
 def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources) -> None:
@@ -47,37 +61,50 @@ def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources)
             cells = find_cells(vectors, held_out, decoder, job, max_bytes)
         write_cells(draft, cells, n_bits)
 
-    def measure(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def measure(block: slice) -> _Sample:
         own = np.asarray(vectors[held_out[block]], np.float32)
         queries = decoder.prepare(own)
-        neighbors = _true_neighbors(own, queries, vectors, decoder)
+        neighbors, distances = _true_neighbors(own, queries, vectors, decoder)
         ranks = _estimate_ranks(queries, neighbors, arrays, decoder.metric) * (neighbors >= 0)
-        return *_cell_steps(queries, neighbors, cells, decoder.metric), ranks
+        steps, added = _cell_steps(queries, neighbors, cells, decoder.metric)
+        errors = decoder.errors(arrays["codes"][held_out[block]], own)
+        return _Sample(steps, ranks, distances, errors, added[None])
 
     n_cells = len(cells.centres) if cells else 0
     size = min(512, block_rows(2 * vectors.shape[1] + 8 * n_bits + 4 * n_cells))
-    steps, added, ranks = zip(*job.map(measure, len(held_out), size, "calibrating"), strict=True)
-    visited = np.sum(added, axis=0).cumsum() / len(held_out)
+    parts = job.map(measure, len(held_out), size, "calibrating")
+    sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
+    visited = sample.added.sum(axis=0).cumsum() / len(held_out)
     visited[(2 * visited > len(vectors)) | np.isinf(_REACHES)] = len(vectors)  # a scan is quicker
     prices = _PLANE_NS * n_bits / 512, _CANDIDATE_NS + _BYTE_NS * vectors[0].nbytes
-    draft.put("efforts", _cheapest_efforts(np.vstack(steps), np.vstack(ranks), visited, prices))
+    draft.put("efforts", _cheapest_efforts(sample, visited, prices, decoder.metric))
 
 
 def _true_neighbors(
     own: np.ndarray, queries: Queries, vectors: np.ndarray, decoder: Decoder
-) -> np.ndarray:
-    """Each query's nearest rows in order, other than its copies; padded with −1."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's nearest rows in order, padded with −1, and their distances.
+
+    Its twins do not count: the rows, itself among them, that are far nearer than all others. They
+    are found with no effort, and a new query has none.
+    """
     found = Nearest(queries.rows, EFFORT_KS[-1] + _SPARE_NEIGHBORS)
     for start, stop in spans(len(vectors), block_rows(8 * vectors.shape[1])):
         rows = decoder.standardise(np.asarray(vectors[start:stop], np.float32))
         found.meet(References.of(rows, start, by_product=decoder.metric == "ip"))
     rows = found.result()[1]
     apart, distances = np.empty((2, *rows.shape), np.float32)
-    measure_rows(vectors, rows, own.astype(np.float64), "l2", apart)
     measure_rows(vectors, rows, queries.vectors, decoder.metric, distances)
-    is_copy = (apart == 0) | ((distances == 0) & (decoder.metric == "cosine"))
-    order = np.lexsort((distances, is_copy))[:, : EFFORT_KS[-1]]
-    return np.take_along_axis(np.where(is_copy, -1, rows), order, 1)
+    if decoder.metric == "ip":
+        measure_rows(vectors, rows, own.astype(np.float64), "l2", apart)
+    else:
+        apart = np.sqrt(distances) if decoder.metric == "cosine" else distances
+    rising = np.sort(apart)
+    before_gaps = rising[:, :-1] * (rising[:, :-1] < _TWIN_RATIO * rising[:, 1:])
+    is_twin = apart <= before_gaps.max(axis=1, keepdims=True)
+    order = np.lexsort((distances, is_twin))[:, : EFFORT_KS[-1]]
+    neighbors = np.take_along_axis(np.where(is_twin, -1, rows), order, 1)
+    return neighbors, np.take_along_axis(distances, order, 1)
 
 
 def _cell_steps(
@@ -119,39 +146,49 @@ def _estimate_ranks(
 
 
 def _cheapest_efforts(
-    steps: np.ndarray, ranks: np.ndarray, visited: np.ndarray, prices: tuple[float, float]
+    sample: _Sample, visited: np.ndarray, prices: tuple[float, float], metric: str
 ) -> np.ndarray:
-    """For each k and target: a reach, its usual rows, the candidates and their recall.
+    """For each k and target: a reach, its usual rows, the candidates, their recall and a limit.
 
-    All are zero where no effort is proved to be enough. `visited` has the rows of each reach.
+    The limit is the k-th distance past which a query is unlike the sample. All are zero where no
+    effort is proved to be enough. `visited` has the rows of each reach.
     """
     n_rows = visited[-1]
     ladder = np.unique(np.geomspace(1, n_rows, int(np.log(n_rows) / np.log(_STEP))).round())
     shape = len(_REACHES), len(ladder) + 1
-    needs = steps * shape[1] + ladder.searchsorted(ranks)
+    needs = sample.steps * shape[1] + ladder.searchsorted(sample.ranks)
     costs = np.add.outer(visited * prices[0], ladder * prices[1])
-    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), 4), np.float32)
+    is_misfit = sample.errors > _MISFIT_RATIO * np.median(sample.errors)
+
+    def recalls(group: np.ndarray) -> np.ndarray:
+        counts = np.bincount(group.ravel(), minlength=math.prod(shape)).reshape(shape)
+        return counts[:, :-1].cumsum(0).cumsum(1) / group.size
+
+    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), EFFORT_FIELDS), np.float32)
     for table, k in zip(efforts, EFFORT_KS, strict=True):
-        usable = needs[ranks[:, k - 1] > 0, :k]
-        n_queries = len(usable) // _GROUPS * _GROUPS
+        is_usable = sample.ranks[:, k - 1] > 0
+        n_queries = is_usable.sum() // _GROUPS * _GROUPS
         if not n_queries:
             continue
         total, squares = np.zeros((2, *costs.shape))
-        for group in np.split(usable[:n_queries], _GROUPS):
-            counts = np.bincount(group.ravel(), minlength=math.prod(shape)).reshape(shape)
-            recalls = counts[:, :-1].cumsum(0).cumsum(1) / group.size
-            total += recalls
-            squares += recalls**2
+        for reached in map(recalls, np.split(needs[is_usable, :k][:n_queries], _GROUPS)):
+            total += reached
+            squares += reached**2
         mean = total / _GROUPS
         variance = (squares / _GROUPS - mean**2).clip(0) / (_GROUPS - 1)
         # As in Wilson's interval, a sample without a miss does not prove that there are none.
         slack = _STANDARD_ERRORS**2 / (2 * n_queries)
         proven = mean - slack - np.sqrt(_STANDARD_ERRORS**2 * variance + slack**2)
+        if len(misfits := needs[is_usable & is_misfit, :k]) >= _LEAST_MISFITS:
+            proven = np.minimum(proven, recalls(misfits))
+        limit = np.inf  # an inner product has no scale of its own
+        if metric != "ip":
+            limit = _STRAY_RATIO * np.quantile(sample.distances[is_usable, k - 1], 0.995)
         for entry, target in zip(table, EFFORT_RECALLS, strict=True):
             allowed = np.where((proven >= target) & (ladder >= k), costs, np.inf)
             step, count = np.unravel_index(allowed.argmin(), costs.shape)
             if allowed[step, count] < np.inf:
                 step = np.intp(-1) if visited[step] == n_rows else step
                 rows = max(visited[step], ladder[count])
-                entry[:] = _REACHES[step], rows, ladder[count], mean[step, count]
+                entry[:] = _REACHES[step], rows, ladder[count], mean[step, count], limit
     return efforts

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.hashers.base import Hasher
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.parts import write_part
@@ -14,9 +16,12 @@ from hashindex.store.writer import Writer
 from hashindex.strings import Column
 from hashindex.writing import table_plan
 from hashindex.writing.keeping import with_source
+from hashindex.writing.relearning import is_outgrown, refitted
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import KeptRows, NewRows, Rows
-from hashindex.writing.segments import write_segment
+from hashindex.writing.segments import write_model, write_segment
+
+R = TypeVar("R", bound=Rows)
 
 # An add takes in the last segments until the one before is this many times as large. So the
 # number of segments, and the times that a row is rewritten, grow with the logarithm of the rows.
@@ -46,6 +51,9 @@ def add_rows(
             )
     kept = _without(snapshot, replaced)
     manifest = with_source(manifest, rows.source)
+    if rows.hasher and is_outgrown(manifest, _total([*kept, rows])):
+        _relearn(writer, manifest, rows.hasher, [*kept, rows], resources)
+        return
     first, *others = rows.split(manifest.segment_rows)
     merged: list[Rows] = [first]
     n_rows = first.n_rows
@@ -83,12 +91,7 @@ def delete_rows(
 
 
 def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -> None:
-    groups: list[list[KeptRows]] = []
-    for kept in map(KeptRows.of, snapshot.segments):
-        if groups and _total(groups[-1]) + kept.n_rows <= snapshot.manifest.segment_rows:
-            groups[-1].append(kept)
-        else:
-            groups.append([kept])
+    groups = _grouped([KeptRows.of(each) for each in snapshot.segments], snapshot.manifest)
     segments = tuple(
         group[0].record
         if len(group) == 1 and group[0].live is None
@@ -99,6 +102,47 @@ def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -
         writer.commit(replace(snapshot.manifest, segments=segments))
 
 
+def retrain_segments(
+    writer: Writer, snapshot: Snapshot, hasher: Hasher | None, resources: Resources
+) -> None:
+    if hasher is None or not snapshot.manifest.vectors:
+        raise InputError(
+            "only an index that stores its vectors can learn its codes again; build a new one"
+        )
+    if kept := [KeptRows.of(each) for each in snapshot.segments]:
+        _relearn(writer, snapshot.manifest, hasher, kept, resources)
+
+
+def _relearn(
+    writer: Writer, manifest: Manifest, hasher: Hasher, runs: Sequence[Rows], resources: Resources
+) -> None:
+    """Fit a new model to the runs, and commit all of them in its codes."""
+    resources = replace(resources, executor=None)  # the stored vectors are mapped only here
+    for run in runs:
+        if isinstance(run, KeptRows):
+            run.verify(writer.root)  # training trusts its rows to be finite
+    hasher = refitted(hasher, runs, resources)
+    manifest = replace(manifest, model=write_model(writer, hasher, _total(runs)))
+    pieces: list[Rows] = []
+    for run in (replace(run, hasher=hasher) for run in runs):
+        pieces += run.split(manifest.segment_rows) if isinstance(run, NewRows) else [run]
+    segments = [
+        write_segment(writer, manifest, group, resources) for group in _grouped(pieces, manifest)
+    ]
+    writer.commit(replace(manifest, segments=tuple(segments)))
+
+
+def _grouped(runs: Sequence[R], manifest: Manifest) -> list[list[R]]:
+    """As few segments as can hold the runs in order."""
+    groups: list[list[R]] = []
+    for run in runs:
+        if groups and _total(groups[-1]) + run.n_rows <= manifest.segment_rows:
+            groups[-1].append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
 def _is_worth_merging(kept: KeptRows, n_merged: int, n_added: int) -> bool:
     if kept.n_rows < max(table_plan.MIN_ROWS, _SIZE_RATIO * n_merged):
         return True
@@ -106,7 +150,7 @@ def _is_worth_merging(kept: KeptRows, n_merged: int, n_added: int) -> bool:
     return is_quick and n_added <= _TRICKLE_ROWS and n_merged >= table_plan.MIN_ROWS
 
 
-def _total(runs: Sequence[KeptRows]) -> int:
+def _total(runs: Sequence[Rows]) -> int:
     return sum(run.n_rows for run in runs)
 
 

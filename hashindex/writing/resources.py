@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from hashindex.budget import working_bytes
 from hashindex.cluster import Workers, run_on
+from hashindex.hashers.base import Hasher
 from hashindex.progress import Progress
+from hashindex.sources.base import Source
 from hashindex.store.journal import Journal
 
 Tasks = dict[str, tuple[int, Callable[[], None]]]  # by a lasting name: its rows, and the work
@@ -34,6 +36,15 @@ class Resources:
             return self.max_bytes // min(self.threads, n_tasks)
         workers = Workers(self.executor)
         return min(self.max_bytes // min(workers.slots_here, n_tasks), workers.task_bytes)
+
+    def fit(self, hasher: Hasher, source: Source) -> Hasher:
+        return hasher.fit(
+            source,
+            max_memory=self.max_memory,
+            threads=self.threads,
+            progress=self.progress,
+            executor=self.executor,
+        )
 
     def inline(self) -> "Resources":
         return replace(self, threads=1, executor=None)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from hashindex.budget import rows_within
-from hashindex.execution import spans
+from hashindex.execution import cached_property, spans
 from hashindex.hashers.base import Hasher
 from hashindex.sources.base import Source
 from hashindex.store import columns, masks
@@ -81,7 +82,7 @@ class NewRows:
             start = max(first, self.start)
             section, row = source.section(start, stop), first_row + start - self.start
             work = partial(encode_rows, section, self.hasher, start, stop, files, row, max_bytes)
-            tasks[f"codes {start} {stop}"] = stop - start, work
+            tasks[f"codes {row} {start} {stop}"] = stop - start, work
         return tasks
 
 
@@ -92,6 +93,7 @@ class KeptRows:
     segment: Segment
     live: np.ndarray | None
     n_rows: int
+    hasher: Hasher | None = None  # a new model, which encodes their stored vectors again
 
     @classmethod
     def of(cls, segment: Segment, dropped: np.ndarray | None = None) -> "KeptRows":
@@ -123,6 +125,22 @@ class KeptRows:
     def serial_batches(self, manifest: Manifest) -> Iterator[Column]:
         return map(self.segment.serials, self.segment.row_batches(self.live))
 
+    def verify(self, root: Path) -> None:
+        """Before the rows are copied: damage must not get a fresh checksum."""
+        self.record.part.verify(root)
+        if self.record.live:
+            self.record.live.verify(root)
+
+    @property
+    def vectors(self) -> Source:
+        return _StoredVectors(self.segment, self.live)
+
+    def code_tasks(
+        self, files: Mapping[str, ArrayFile], first_row: int, resources: Resources
+    ) -> Tasks:
+        anew = NewRows(self.vectors, self.hasher, 0, {}, 0, self.n_rows)
+        return anew.code_tasks(files, first_row, resources)
+
     def copy_rows(self, files: Mapping[str, ArrayFile], first_row: int) -> None:
         for rows in self.segment.row_batches(self.live):
             for name, file in files.items():
@@ -130,6 +148,30 @@ class KeptRows:
                 for start, stop in spans(len(rows), rows_within(_TASK_BYTES[0], array[:1].nbytes)):
                     file.write(first_row + start, array.take(rows[start:stop], axis=0))
             first_row += len(rows)
+
+
+class _StoredVectors(Source):
+    kind, name = "vectors", "the index"
+
+    def __init__(self, segment: Segment, live: np.ndarray | None) -> None:
+        self._segment, self._live = segment, live
+        self.n_rows = segment.n_rows if live is None else masks.count_rows(live)
+        self.width = segment.arrays["vectors"].shape[1]
+        self.bytes_per_row = 8 * self.width
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return masks.rows_of(self._live, 0, self._segment.n_rows)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.take(np.arange(start, stop), 0)
+
+    def take(self, rows: np.ndarray, max_bytes: int) -> np.ndarray:
+        stored = self._segment.arrays["vectors"]
+        return np.asarray(stored[rows if self._live is None else self._rows[rows]], np.float32)
+
+    def fingerprint(self) -> str:
+        return f"{self._segment.record.part.name} {self.n_rows}"
 
 
 Rows = NewRows | KeptRows

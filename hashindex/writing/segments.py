@@ -1,17 +1,18 @@
-"""Writes one segment from runs of rows. Building, adding and compacting all come here."""
+"""Writes a model, or one segment from runs of rows. Every build, add and compaction comes here."""
 
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, chain
 
 from hashindex.execution import spans
-from hashindex.hashers.registry import import_model
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.registry import export_model, import_model
 from hashindex.kernels.planes import BLOCK_ROWS
 from hashindex.kernels.tables import make_ring
 from hashindex.store import columns
 from hashindex.store.files import ArrayFile
-from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.store.parts import Draft, fresh_name
+from hashindex.store.manifest import Manifest, ModelRecord, SegmentRecord
+from hashindex.store.parts import Draft, fresh_name, write_part
 from hashindex.store.segment import (
     CALIBRATED_ROWS,
     Layout,
@@ -29,6 +30,11 @@ from hashindex.writing.table_plan import plan_tables
 from hashindex.writing.tasks import write_norm_planes, write_planes, write_table
 
 _PARALLEL_ROWS = 2**15  # a smaller segment is written before another thread could start
+
+
+def write_model(writer: Writer, hasher: Hasher, n_learned: int | None) -> ModelRecord:
+    settings, arrays = export_model(hasher)
+    return ModelRecord(settings, write_part(writer.root, "model", arrays), n_learned)
 
 
 def write_segment(
@@ -50,9 +56,8 @@ def write_segment(
 
     for run, start in zip(runs, starts, strict=True):
         if isinstance(run, KeptRows):
-            run.segment.record.part.verify(writer.root)  # damage must not get a fresh checksum
-            if run.record.live:
-                run.record.live.verify(writer.root)
+            run.verify(writer.root)
+        if isinstance(run, KeptRows) and run.hasher is None:
             run.copy_rows(by_row, start)
         else:
             run_stage("encoding", run.code_tasks(by_row, start, resources), resources)
