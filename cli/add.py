@@ -42,24 +42,19 @@ def add(
 
     The index's attributes are read from SOURCE's own table, unless --attribute names a file.
     """
-    from hashindex.sources.columns import open_column
-
     reading = Reading(**reading_options)
     with hi.open(path, threads=threads, max_memory=max_memory, lock_timeout=lock_timeout) as index:
         rows = reading.open_for(index, source)
-        as_text = index.id_kind == "str"
-        names = reading.ids(ids, as_text)
-        if names is None and rows.ids is not None:
-            names = open_column(rows.ids, "ids", as_text=as_text)
         columns = reading.attributes(attributes, source, index.attributes)
         with progress_bars() as progress:
             added = index.add(
                 rows,
-                ids=names,
+                ids=reading.ids(ids),
                 attributes=columns,
                 replace=replace,
                 executor=executor,
                 progress=progress,
             )
-        numbered = f" as ids {added[0]} to {added[-1]}" if names is None and len(added) else ""
+        is_numbered = ids is None and rows.ids is None and len(added)
+        numbered = f" as ids {added[0]} to {added[-1]}" if is_numbered else ""
         report(f"Added {count(len(added), 'row')}{numbered}; {path} has {len(index):,}.")

@@ -87,7 +87,11 @@ def build(
     ]
     kind = reading.kind_of(source)
     if kind == "codes" and learning_flags:
-        raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} is read as codes")
+        remedy = "--array" if reading.column else "a .npy, Zarr, HDF5 or Parquet file"
+        raise click.UsageError(
+            f"{learning_flags[0]} is for vectors, and {source} is read as codes; "
+            f"give vectors with {remedy}"
+        )
     if kind is None and method is None and not (store_vectors or float16):
         raise click.UsageError(
             f"{source} could hold vectors or codes; add --codes to index it as it is, "
@@ -104,7 +108,9 @@ def build(
     }
     with progress_bars() as settings["progress"]:
         if kind == "codes":
-            index = hi.build_from_codes(reading.open_codes(source, bits), path, **settings)
+            index = hi.build_from_codes(
+                reading.open_codes(source, bits, strict=False), path, **settings
+            )
         else:
             from hashindex.hashers.choice import default_method
 
@@ -120,7 +126,12 @@ def build(
             index = hi.build(vectors, path, hasher=hasher, metric=metric, **settings)
     with index:
         report(f"Indexed {count(len(index), 'code')} of {count(index.n_bits, 'bit')} in {path}.")
-        if recalls := index.info()["recall"]:
+        facts = index.info()
+        if facts["id_column"]:
+            report(f"Their ids are from the column {facts['id_column']!r}.")
+        elif facts["ids"] == "auto" and len(index):
+            report("Their ids are their row numbers, from 0.")
+        if recalls := facts["recall"]:
             listed = ", ".join(f"{value:.3f} for {target}" for target, value in recalls.items())
             report(f"Measured recall of the 10 nearest: {listed}.")
 

@@ -29,7 +29,8 @@ def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str
         condition = _parse(operator, value, index.attributes[name])
         conditions[name] = _both(conditions[name], condition) if name in conditions else condition
     allowed = None if allow is None else read_ids(allow, "allow", index)
-    return {"where": conditions or None, "allow": allowed}
+    wanted = {name: slice(*c) if isinstance(c, tuple) else c for name, c in conditions.items()}
+    return {"where": wanted or None, "allow": allowed}
 
 
 def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
@@ -38,6 +39,8 @@ def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
         if kind != "str" and ".." in text:
             low, high = (_value(end, kind) if end.strip() else None for end in text.split("..", 1))
             return low, high
+        if re.fullmatch(r"\d+\.\.\d*|\.\.\d+", text):
+            raise _bad(f"{text} is a range of numbers, and the attribute holds text")
         quote = "'" if len(text) > 1 and text[0] == text[-1] == "'" else '"'  # as in SQL
         lines = text.splitlines(keepends=True)
         values = next(csv.reader(lines, quotechar=quote, skipinitialspace=True), [""])
@@ -49,7 +52,10 @@ def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
         if kind == "int":
             bound = math.floor(bound) + 1 if above else math.ceil(bound) - 1
         else:
-            bound = math.nextafter(bound, math.inf if above else -math.inf)
+            import numpy as np
+
+            number = np.float32 if kind == "float32" and abs(bound) < 3e38 else np.float64
+            bound = float(np.nextafter(number(bound), number(math.inf if above else -math.inf)))
     return (bound, None) if above else (None, bound)
 
 

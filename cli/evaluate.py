@@ -10,7 +10,7 @@ import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
 from . import options
-from .inputs import Reading, file_and_column, read_column
+from .inputs import Reading, column_file, file_and_column
 from .status import count, progress_bars, report
 
 
@@ -131,9 +131,7 @@ def evaluate(
         raise click.UsageError("--query-array needs QUERIES")
     for name, argument in (("labels", labels), ("query_labels", query_labels)):
         if argument is not None:
-            settings[name] = read_column(
-                *file_and_column(argument), "labels", False, allow_missing_chunks
-            )
+            settings[name] = column_file(argument, allow_missing_chunks)
     if neighbors is not None:
         settings["neighbors"], settings["neighbors_array"] = file_and_column(neighbors)
     settings |= {

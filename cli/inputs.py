@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,9 +46,9 @@ class Reading:
     def open_vectors(self, argument: str) -> "Source":
         return hi.open_vectors(argument, **self._array_options)
 
-    def open_codes(self, source: Any, n_bits: int | None) -> "Source":
+    def open_codes(self, source: Any, n_bits: int | None, strict: bool = True) -> "Source":
         source = sys.stdin.buffer if source == STDIN else source
-        return hi.open_codes(source, **self._code_options(n_bits) | self._array_options)
+        return hi.open_codes(source, **self._code_options(n_bits, strict) | self._array_options)
 
     def open_for(self, index: Any, argument: str) -> "Source":
         """Rows to add to an index or to search it with."""
@@ -73,22 +73,20 @@ class Reading:
             if argument == STDIN:
                 from hashindex.sources.hash_lists import HashList
 
-                options = self._code_options(index.n_bits)
+                options = self._code_options(index.n_bits, True)
                 yield from HashList(
                     sys.stdin.buffer, "standard input", live=True, **options
                 ).batches()
             else:
                 yield self.open_for(index, argument)
 
-    def ids(self, argument: str | None, as_text: bool = False) -> "Column | None":
-        if argument is None:
-            return None
-        return read_column(*file_and_column(argument), "ids", as_text, self.allow_missing_chunks)
+    def ids(self, argument: str | None) -> "hi.ColumnFile | None":
+        return None if argument is None else column_file(argument, self.allow_missing_chunks)
 
     def attributes(
         self, arguments: Sequence[str], source: str, kinds: Mapping[str, str]
-    ) -> "dict[str, Column] | None":
-        """The index's own attributes, whose types are `kinds`, need not be named again."""
+    ) -> "dict[str, hi.ColumnFile] | None":
+        """The index's own attributes, the keys of `kinds`, need not be named again."""
         columns = {}
         named = {argument.partition("=")[0].removesuffix(":text") for argument in arguments}
         for argument in [*arguments, *(name for name in kinds if name not in named)]:
@@ -104,11 +102,9 @@ class Reading:
                     f"the attribute {name!r} cannot be read from {source}; give a table saved as "
                     "a file, or name another file as --attribute NAME=FILE"
                 )
-            place, column = file_and_column(file) if file else (source, name)
-            as_text = declared != name or kinds.get(name) == "str"
-            columns[name] = read_column(
-                place, column, f"attribute {name}", as_text, self.allow_missing_chunks
-            )
+            own = hi.ColumnFile(source, name, allow_missing_chunks=self.allow_missing_chunks)
+            place = column_file(file, self.allow_missing_chunks) if file else own
+            columns[name] = replace(place, as_text=declared != name)
         return columns or None
 
     def _check_typed_code(self, argument: str, n_bits: int) -> None:
@@ -144,29 +140,27 @@ class Reading:
     def _array_options(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("array", "id_column", "allow_missing_chunks")}
 
-    def _code_options(self, n_bits: int | None) -> dict[str, Any]:
+    def _code_options(self, n_bits: int | None, strict: bool) -> dict[str, Any]:
         given = {key: getattr(self, key) for key in ("layout", "column", "id_column")}
-        return given | {"n_bits": n_bits, "bit_order": self.bit_order or "big"}
+        return given | {"n_bits": n_bits, "strict": strict, "bit_order": self.bit_order or "big"}
 
 
 def read_ids(argument: str, name: str, index: Any) -> "Column":
-    """Ids of the index's rows, from FILE or FILE:COLUMN."""
-    return read_column(*file_and_column(argument), name, index.id_kind == "str", False)
+    """Ids of the index's rows. They are read now, and once, since they may come from a pipe."""
+    from hashindex.sources.columns import open_column
+
+    return open_column(column_file(argument), name, as_text=index.id_kind == "str")
+
+
+def column_file(argument: str, allow_missing_chunks: bool = False) -> "hi.ColumnFile":
+    """From FILE or FILE:COLUMN."""
+    file, column = file_and_column(argument)
+    place = sys.stdin.buffer if file == STDIN else file
+    return hi.ColumnFile(place, column, allow_missing_chunks=allow_missing_chunks)
 
 
 def file_and_column(argument: str) -> tuple[str, str | None]:
     file, _, column = argument.rpartition(":")
-    if file and Path(file).exists() and not Path(argument).exists():
+    if file and (file == STDIN or Path(file).exists()) and not Path(argument).exists():
         return file, column
     return argument, None
-
-
-def read_column(
-    file: str, column: str | None, name: str, as_text: bool, allow_missing: bool
-) -> "Column":
-    from hashindex.sources.columns import open_column
-
-    values = sys.stdin.buffer if file == STDIN else file
-    return open_column(
-        values, name, column=column, as_text=as_text, allow_missing_chunks=allow_missing
-    )

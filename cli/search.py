@@ -106,6 +106,8 @@ def _rows(find: Callable[..., Any], sources: Iterable[Any], query_ids: bool) -> 
 
     answered = 0
     for source in sources:
+        if not source.n_rows:
+            continue
         if query_ids and source.ids is None:
             raise click.ClickException(f"{source.name} has no ids; name them with --id-column")
         names = (

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from hashindex.results import Matches as Matches
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
+    from hashindex.sources.columns import ColumnFile as ColumnFile
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
 
@@ -82,6 +83,7 @@ _EXPORTS = {
     "index": ["Index"],
     "opening": ["build", "build_from_codes", "open"],
     "results": ["Groups", "Hits", "Matches", "Neighbors", "Pairs"],
+    "sources.columns": ["ColumnFile"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -108,7 +108,7 @@ class Index:
 
     @property
     def attributes(self) -> dict[str, str]:
-        """Each attribute's kind: "int", "float" or "str"."""
+        """Each attribute's kind: "int", "float", "float32" or "str"."""
         return dict(self._snapshot.manifest.attributes)
 
     def info(self) -> dict[str, Any]:
@@ -128,6 +128,7 @@ class Index:
             "vectors": snapshot.manifest.vectors,
             "recall": measured_recalls(snapshot) if snapshot.manifest.vectors else None,
             "ids": snapshot.manifest.id_kind,
+            "id_column": snapshot.manifest.id_column,
             "attributes": dict(snapshot.manifest.attributes),
             "segments": len(snapshot.segments),
             "tables": max((segment.n_tables for segment in snapshot.segments), default=0),
@@ -302,12 +303,10 @@ class Index:
 
         with self._writing() as (writer, view):
             opened = view.open_rows(source)
-            manifest, rows = label_rows(
-                view.snapshot.manifest, opened, ids, attributes, self._max_bytes
-            )
+            resources = self._resources(progress, executor)
+            manifest, rows = label_rows(view.snapshot.manifest, opened, ids, attributes, resources)
             if rows.n_rows:
                 rows = replace_fields(rows, hasher=view.hasher)
-                resources = self._resources(progress, executor)
                 add_rows(writer, view.snapshot, manifest, rows, replace, resources)
         if isinstance(rows.ids, int):
             return np.arange(rows.n_rows) + rows.ids

@@ -317,7 +317,9 @@ def test_parquet_gives_hashes_and_ids(tmp_path):
         assert np.array_equal(everything(source), PACKED)
         assert source.ids.tolist() == names
         assert reopen(source.location()).fingerprint() == source.fingerprint()
-    assert hi.open_codes(path, id_column="n").ids.tolist() == list(range(50))
+    with pytest.raises(InputError, match="several columns"):
+        hi.open_codes(path)
+    assert hi.open_codes(path, column="hex", id_column="n").ids.tolist() == list(range(50))
     assert open_column(path, "attribute n").tolist() == list(range(50))
 
 

@@ -98,7 +98,7 @@ def labelled(tmp_path_factory):
         ({"serial": (None, 2.0**60)}, lambda **_: False),
         ({"../kind": "cat"}, lambda **row: row["../kind"] == "cat"),
         ({"../kind": {"", "émeu", "emu"}}, lambda **row: row["../kind"] in ("", "émeu")),
-        ({"../kind": ("cats", "dog")}, lambda **row: row["../kind"] in ("cats", "dog")),
+        ({"../kind": slice("cats", "dog")}, lambda **row: row["../kind"] in ("cats", "dog")),
         (
             {"../kind": "dog", "year": (2000, 2003)},
             lambda year, **row: row["../kind"] == "dog" and 2000 <= year <= 2003,

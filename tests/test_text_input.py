@@ -56,6 +56,7 @@ def from_text(text, **options):
         f'"{A}"\n"{B}"\n"{C}"\n',
         f"hash={A},100,x\nhash={B}\nhash={C},90,y\n",
         f"0,100,{A},0.000\n1,100,{B},0.033\n2,100,{C},0.067\n",
+        f"phash,year\n{A},2020\n{B},2021\n{C},2022\n",
         f"{A},100\n{B},100\n{C},90\n",
     ],
 )
@@ -78,6 +79,9 @@ def test_a_list_reads_the_same_however_it_was_saved(text):
         ('"id","hash"\n', '"{id}","{hash}"'),
         ("id , hash\n", " {id} , 0x{hash} "),
         (",file,hash\n", "7,{id},{hash}"),
+        (",image_path,phash,year\n", "7,{id},{hash},2020"),
+        ("", "{hash},100,{id}"),
+        ("", '{{"hash": "{hash}", "size": 1.5, "file": "{id}"}}'),
     ],
 )
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -115,6 +119,11 @@ def test_columns_are_chosen_by_name_or_number():
         (f"hash,id\n{A},a.jpg\n{B},\n", "line 3 .* no id"),
         (f"id,hash\na.jpg,{A}\n#1.jpg,{B}\n", "line 3 .* comment or a row"),
         (f"0\n{A}\n{B}\n{C}\n", "line 1 .* pandas"),
+        (f"hash,file\n{A},a\n#N/A,b\n{C},c\n", "line 3 .* not hex"),
+        (f"{A}\n#VALUE!\n{C}\n", "line 2 .* not hex"),
+        (f"a.jpg,failed\nb.jpg,{B}\nc.jpg,{C}\n", "line 1 .* not hex"),
+        (f"file,file_hash,look\na,{A}{B},{A}\nb,{B}{C},{C}\n", "columns 2 and 3"),
+        (f"{bin(int(A, 16))}\n{bin(int(C, 16))}\n", "bin"),
         ("what is this\n", "line 1 .* not hex"),
         ("", "holds no codes"),
         ("file,year\na.jpg,2020\nb.jpg,2021\n", "no column .* looks like hashes"),
@@ -252,6 +261,11 @@ def test_a_large_list_is_kept_on_disk_and_can_be_reopened(tmp_path, monkeypatch)
         ("a.txt", "12\n007\n13\nA1\n", "attribute room", ["12", "007", "13", "A1"]),
         ("a.txt", "image\nvideo\n", "attribute kind", ["image", "video"]),
         ("a.txt", "", "ids", []),
+        ("a.txt", "query\trank\tid\tdistance\n0\t1\t7\t0\n", "allow", [7]),
+        ("a.txt", '{"id":"a,b"}\n{"id":"\'=c"}\n', "ids", ["a,b", "'=c"]),
+        ("a.csv", "Hashes, of Monday\nfile,hash,year\na,ff,2020\n", "attribute year", [2020]),
+        ("a.csv", "file hash year\na ff 2020\nb 00 2021\n", "attribute year", [2020, 2021]),
+        ("a.csv", "file,seen\na,TRUE\nb,false\n", "attribute seen", [1, 0]),
     ],
 )
 def test_a_column_from_text(tmp_path, file, text, name, expected):
@@ -264,12 +278,11 @@ def test_a_column_from_text_is_refused_when_unclear(tmp_path):
     (path := tmp_path / "a.csv").write_text("x,y\n1,2\n,3\n")
     with pytest.raises(InputError, match="several columns"):
         open_column(path, "ids")
-    with pytest.raises(InputError, match=r"row 1 .* among numbers"):
-        open_column(path, "attribute x")
-    assert open_column(path, "ids", column="y", as_text=True).tolist() == ["2", "3"]
+    np.testing.assert_equal(open_column(path, "attribute x"), [1, np.nan])
+    assert open_column(hi.ColumnFile(path, "y", as_text=True), "ids").tolist() == ["2", "3"]
 
 
-@pytest.mark.parametrize("flawed", ["1,5", "1,200.25", "1 200,25", "#DIV/0!", "about 2", "NaN"])
+@pytest.mark.parametrize("flawed", ["1,5", "1,200.25", "1 200,25", "#DIV/0!", "about 2", "-"])
 def test_flawed_numbers_do_not_turn_into_strings(flawed):
     text = f"1.5\n{flawed}\n2.5\n".encode()
     with pytest.raises(InputError, match=r"row 1 .* among numbers"):
@@ -299,6 +312,8 @@ def test_any_string_survives_every_output_format(ids):
             assert not cell.startswith(("=", "+", "-", "@"))
         listed = io.BytesIO(written(ids, form, ["id"]))
         assert open_column(listed, "ids", as_text=True).tolist() == ids
+    records = io.BytesIO(written(ids, "jsonl"))
+    assert open_column(records, "ids", as_text=True).tolist() == ids
 
 
 def test_tsv_keeps_formulas_as_text():
@@ -345,7 +360,8 @@ def test_shorter_hashes_that_kept_their_zeros_are_not_padded():
         ("v.csv", "0.5,-1.25,3.0,1.5e-01\n" * 3, "seems to hold vectors"),
         ("v.txt", "0.5 -1.25 3.0 1.5e-01\n" * 3, "seems to hold vectors"),
         ("r.json", json.dumps([{"id": "a", "hash": A}]), "list of records"),
-        ("r.jsonl", json.dumps({"id": "a", "hash": A}), "use CSV"),
+        ("r.jsonl", json.dumps({"id": "a", "hash": A}) + "\n\n[1]", "line 3 .* no JSON object"),
+        ("r.jsonl", json.dumps({"id": "a", "hash": A}) + '\n{"id": "b"}', "line 2 .* not hex"),
         ("h.csv.gz", "", "is compressed"),
     ],
 )
@@ -363,7 +379,7 @@ def test_objects_of_the_imagehash_package():
         def __str__(self):
             return A
 
-    for hashes in (ImageHash(), [ImageHash()], {"a.jpg": ImageHash()}):
+    for hashes in (ImageHash(), [ImageHash()], {"a.jpg": ImageHash()}, iter([A]), [A.encode()]):
         assert hex_rows(hi.open_codes(hashes)) == [A]
 
 

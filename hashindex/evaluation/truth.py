@@ -12,7 +12,7 @@ from hashindex.kernels.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
 from hashindex.sources.base import Source
-from hashindex.sources.columns import open_column
+from hashindex.sources.columns import open_column, require_length
 from hashindex.sources.files import is_path, locate
 from hashindex.sources.formats import open_matrix
 from hashindex.strings import Strings
@@ -148,10 +148,11 @@ def listed_neighbors(
 
 
 def read_labels(labels: Any, name: str, count: int) -> np.ndarray:
-    column = open_column(labels, name)
-    if len(column) != count:
-        raise InputError(f"{name} has {len(column):,} values for {count:,} rows; give one for each")
+    column = open_column(labels, "labels")  # a table's column has that title for queries too
+    require_length(column, name, count)
     if isinstance(column, Strings):
+        if (is_blank := np.diff(column.offsets) == 0).any():
+            raise InputError(f"row {is_blank.argmax():,} of {name} is blank; give it a label")
         return np.array(column.tolist(), np.dtypes.StringDType())
     if np.isnan(column).any():
         raise InputError(f"row {np.isnan(column).argmax():,} of {name} is NaN; give it a label")

@@ -26,6 +26,9 @@ from hashindex.kernels.jit import kernel, subroutine
 WHOLE_LINE = -1  # as a delimiter
 BLANKS = 32  # as a delimiter: any run of spaces and tabs
 
+# Which codes may lack leading zeros: none, those that are 0 or begin with 0x, or all.
+PAD_NONE, PAD_MARKED, PAD_ALL = range(3)
+
 # Why `split_fields` stopped.
 DONE, TOO_FEW_FIELDS, TOO_MANY_FIELDS, COMMENT_OR_ROW = range(4)
 
@@ -96,6 +99,17 @@ def _quoted_end(text: np.ndarray, start: int, delimiter: int) -> int:
     return -1
 
 
+@subroutine
+def _is_error_value(text: np.ndarray, start: int) -> bool:
+    """Whether a # begins a spreadsheet's #N/A, #DIV/0! or the like, and so no comment."""
+    at = start + 1
+    while 65 <= text[at] <= 90 or text[at] in (47, _ZERO):
+        at += 1
+    if at - start == 4 and text[start + 1] == 78 and text[start + 2] == 47:
+        return True
+    return 4 <= at - start <= 6 and text[at] in (33, 63)
+
+
 @kernel
 def split_fields(
     text: np.ndarray,
@@ -122,7 +136,7 @@ def split_fields(
             while _is_blank(text[_u(at)], delimiter):
                 at += 1
             start, stop = at, 0
-            if field == 0 and comments and text[at] == _HASH:
+            if field == 0 and comments and text[at] == _HASH and not _is_error_value(text, at):
                 comment = True
             elif text[at] == _QUOTE and not comment:
                 stop = _quoted_end(text, at, delimiter)
@@ -251,12 +265,12 @@ def parse_codes(
     stops: np.ndarray,
     digit_bits: int,
     n_bits: int,
-    pad: bool,
+    pad: int,
     codes: np.ndarray,
 ) -> int:
     """Read each field as an integer of `n_bits`, in base 16 or 2, into a row of `codes`.
 
-    Only with `pad` may it lack leading zeros. Returns the first row that is no such integer, or -1.
+    Returns the first row that is no such integer, or -1.
     """
     n_bytes, n_digits = codes.shape[1], (n_bits + digit_bits - 1) // digit_bits
     by_sixteens = digit_bits == 4 and n_bits % 8 == 0 and n_bits >= 64
@@ -270,8 +284,14 @@ def parse_codes(
             if valid:
                 continue
         start, stop = _digit_span(text, start, stop)
-        if not (stop - start == n_digits or (pad and 0 < stop - start < n_digits)):
-            return row
+        if stop - start != n_digits:
+            if not 0 < stop - start < n_digits or pad == PAD_NONE:
+                return row
+            is_marked = start > starts[row] and text[start - 1] | 32 == 120
+            if pad == PAD_MARKED and not (
+                is_marked or (stop - start == 1 and text[start] == _ZERO)
+            ):
+                return row
         # From the last digit up, behind the padding bits.
         byte, pending, n_pending = n_bytes - 1, 0, 8 * n_bytes - n_bits
         for at in range(stop - 1, start - 1, -1):

@@ -83,7 +83,7 @@ def _condition(manifest: Manifest, name: Any, wanted: Any) -> Condition:
         known = ", ".join(map(repr, manifest.attributes)) or "none"
         raise InputError(f"the index has no attribute {name!r}; it has {known}")
     kind = manifest.attributes[name]
-    if isinstance(wanted, Mapping | slice):
+    if isinstance(wanted, Mapping) or (isinstance(wanted, slice) and wanted.step is not None):
         raise InputError(
             f"the condition for {name!r} must be a value, a list of values or a (low, high) "
             f"tuple, not {wanted!r:.60}"
@@ -92,6 +92,13 @@ def _condition(manifest: Manifest, name: Any, wanted: Any) -> Condition:
         wanted = wanted.tolist()
     if isinstance(wanted, range) and wanted and wanted.step == 1 and kind == "int":
         wanted = wanted[0], wanted[-1]
+    if kind == "str" and isinstance(wanted, tuple) and len(wanted) == 2 and None not in wanted:
+        raise InputError(
+            f"{wanted!r:.60} could be two values of {name!r} or a range; give a list for the "
+            "values, or slice(low, high) for the inclusive range"
+        )
+    if isinstance(wanted, slice):
+        wanted = wanted.start, wanted.stop
     if isinstance(wanted, tuple):
         if len(wanted) != 2:
             raise InputError(
@@ -115,6 +122,8 @@ def _condition(manifest: Manifest, name: Any, wanted: Any) -> Condition:
 def _checked(value: Any, kind: str, name: str) -> Any:
     if kind == "str" and isinstance(value, str):
         return value
+    if kind == "float32" and isinstance(value, float | int) and abs(value) < 3e38:
+        return float(np.float32(value))
     if kind != "str" and isinstance(value, Integral | np.bool_):
         return int(value)
     if kind != "str" and isinstance(value, Real) and not math.isnan(value):
@@ -138,7 +147,7 @@ def _utf8(text: str) -> bytes:
 
 def _number_test(condition: Condition) -> Callable[[Any], np.ndarray]:
     if condition.is_range:
-        low, high = condition.values
+        low, high = (np.float64(v) if isinstance(v, float) else v for v in condition.values)
         if low is None or high is None:
             if low is high:
                 return lambda column: np.ones(len(column), bool)

@@ -86,7 +86,7 @@ class View:
     def open_rows(self, rows: Any) -> Source:
         """Queries or new rows: vectors for an index with a hasher, unless opened as codes."""
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
-            return open_codes(rows, n_bits=self.n_bits)
+            return open_codes(rows, n_bits=self.n_bits, strict=True)
         source = open_vectors(rows)
         self.hasher.check_width(source.width)
         return source

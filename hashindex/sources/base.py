@@ -8,6 +8,7 @@ import numpy as np
 
 from hashindex.budget import rows_within
 from hashindex.execution import spans
+from hashindex.sources.tables import Table
 from hashindex.strings import Strings
 
 
@@ -24,6 +25,7 @@ class Source(ABC):
     bytes_per_row: int  # memory that a row takes while it is read, copies included
     chunk_rows: int = 1  # reads aligned to this decode each chunk once
     ids: np.ndarray | Strings | None = None  # where the file itself names its rows
+    table: Table | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -39,7 +39,8 @@ class Codes(MatrixSource):
         ):
             raise InputError(
                 f"row 0 of {matrix.name} holds a value that is not 0, 1 or -1, so these are "
-                "vectors where codes are needed; only an index that learned its codes takes vectors"
+                "vectors where codes are needed, or integer hashes that a missing value made "
+                "floats; only an index that learned its codes takes vectors"
             )
         if columns != -(-width // unit):
             raise wrong_width(matrix.name, columns * unit, width)
@@ -120,6 +121,13 @@ def wrong_width(name: str, found: int, expected: int) -> InputError:
     )
 
 
+def spells_hex(rows: np.ndarray, n_bits: int | None) -> bool:
+    """Whether rows of bytes are surely the characters of hex, and not codes themselves."""
+    if rows.shape[1] < 8 or rows.size < 16 or n_bits == 8 * rows.shape[1]:
+        return False
+    return not rows.tobytes().translate(None, b"0123456789abcdefABCDEF")
+
+
 def _are_bits(values: np.ndarray) -> np.ndarray:
     return (values == 0) | (abs(values) == 1)
 
@@ -155,6 +163,11 @@ def _infer_layout(matrix: Matrix, n_bits: int | None) -> str:
         return "packed" if columns == -(-n_bits // 8) > 1 else "integers"
     sample = matrix.read(0, min(n_rows, _SAMPLE_ROWS))
     unpacked = not n_bits and columns > 1 and bool(_are_bits(sample).all())
+    if dtype == np.uint8 and spells_hex(sample, None):
+        raise InputError(
+            f"the bytes of {matrix.name} look like the text of hex; store them as strings, or pass "
+            "layout='packed' (--layout) if they are the codes themselves"
+        )
     if dtype == np.uint8:
         if not (unpacked and columns >= 8 and sample.size >= 64 and sample.mean() > 0.1):
             return "packed"

@@ -1,6 +1,7 @@
 """Ids and attributes: one value for each row, from memory or from a file."""
 
 import os
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,32 +9,45 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources.files import File, is_path, locate
 from hashindex.sources.formats import format_of, open_matrix
+from hashindex.sources.tables import id_column_in
 from hashindex.sources.values import ID_ROLES, column_of
 from hashindex.strings import Column, Strings
 
 
-def open_column(
-    values: Any,
-    name: str,
-    *,
-    column: str | int | None = None,
-    as_text: bool = False,
-    allow_missing_chunks: bool = False,
-) -> Column:
-    """A list, an array, a pandas or Arrow column or a file, as int64, float64 or strings.
+@dataclass(frozen=True)
+class ColumnFile:
+    """A column in a file, for `ids`, `attributes`, `allow` or `labels`. A bare path works too.
+
+    Args:
+        column: a column of a table, by name or by number from 1, or an array of a Zarr group or
+            an HDF5 file. By default the one with the attribute's name, or that of the ids.
+        as_text: keep the values as strings even if all are numbers.
+        allow_missing_chunks: read absent Zarr chunks as the fill value.
+    """
+
+    path: Any
+    column: str | int | None = None
+    as_text: bool = False
+    allow_missing_chunks: bool = False
+
+
+def open_column(values: Any, name: str, *, as_text: bool = False) -> Column:
+    """A list, an array, a pandas or Arrow column or a file, as numbers or strings.
 
     Args:
         values: a str is a path.
         name: what the values are for, in messages. In a table, the column of this name is read.
-        column: another column of a table, or an array of a Zarr group or an HDF5 file.
         as_text: keep a text file's values as strings even if all are numbers, and write other
             sources' integers as strings.
-        allow_missing_chunks: read absent Zarr chunks as the fill value.
     """
+    column, allow_missing_chunks = None, False
+    if isinstance(values, ColumnFile):
+        column, allow_missing_chunks = values.column, values.allow_missing_chunks
+        values, as_text = values.path, as_text or values.as_text
     if isinstance(values, str) and _is_absent(values):
         raise InputError(
             f"{values} does not exist; give {name} as the path of a file that lists the values, "
-            "or in Python as a list"
+            "or in Python as a list, even of one"
         )
     if is_path(values):
         values = _from_file(locate(values), name, column, as_text, allow_missing_chunks)
@@ -45,6 +59,30 @@ def open_column(
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
         return Strings.of_integers(found)
     return found
+
+
+def ids_beside(path: Any, as_text: bool) -> Column | None:
+    """The ids of a file's rows, if it is a table that has them among other columns."""
+    file, titles = locate(path), []
+    if (form := format_of(file)) == "parquet":
+        from hashindex.sources.parquet import titles_in
+
+        titles = titles_in(file)
+    elif form == "text":
+        from hashindex.sources.text_columns import id_titles_in
+
+        with file.reading("text", OSError), file.open() as stream:
+            titles = id_titles_in(stream, file.name)
+    if len(titles) < 2 or (position := id_column_in(titles)) is None:
+        return None
+    return open_column(ColumnFile(path, titles[position], as_text), "ids")
+
+
+def require_length(column: Column, name: str, n_rows: int) -> None:
+    if len(column) != n_rows:
+        raise InputError(
+            f"{name} has {len(column):,} values for {n_rows:,} rows; give one for each"
+        )
 
 
 def _is_absent(path: str) -> bool:

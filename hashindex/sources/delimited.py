@@ -12,19 +12,20 @@ import numpy as np
 from hashindex.errors import InputError, LimitError
 from hashindex.kernels import parsing
 from hashindex.limits import MAX_LINE_BYTES
+from hashindex.sources.records import Records
 from hashindex.strings import Strings
 
 DELIMITERS = ",\t;|"
-ID_NAMES = ("id", "ids", "key", "path", "filepath", "file", "filename", "name", "image", "url")
 
 _BLOCK_BYTES = 2**19
 _SAMPLE_LINES = 100
-_LISTED_COLUMNS = 30
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]{3,5}[!?])")  # but not a spreadsheet's error value
 _PROBLEMS = {
     parsing.TOO_FEW_FIELDS: "has too few fields; complete or remove it",
     parsing.TOO_MANY_FIELDS: "has more fields than the first row; quote a value that holds the "
     "separator",
-    parsing.COMMENT_OR_ROW: "could be a comment or a row; put a space after the # or quote the id",
+    parsing.COMMENT_OR_ROW: "could be a comment or a row; quote its id if it is a row, or else put "
+    "a space after the #",
 }
 
 Row = tuple[int, list[str]]  # the number of a row's last line, and its fields
@@ -57,15 +58,23 @@ class TextReader:
         self.name, self.ended = name, False
         self._read = getattr(stream, "read1", stream.read)  # read1 does not wait for a full block
         self._lines, self._partial, self._first_line, self._after_cr = b"", b"", 1, False
+        self._records: Records | None = None
         self.read_more()
         while not (live or self.ended) and len(self._lines) < _BLOCK_BYTES // 2:
             self.read_more()
         self._lines = self._lines.removeprefix(codecs.BOM_UTF8)
+        if re.match(rb'\s*\{\s*"', self._lines):
+            self._records, self._first_line = Records(name), 0  # its header is on no line
+            self._lines = self._records.as_csv(self._lines)
         if b"\0" in self._lines[:1024]:
             raise InputError(
                 f"{name} is not UTF-8 text; save it as UTF-8, or give a binary file its usual "
                 "ending, such as .npy"
             )
+
+    @property
+    def has_records(self) -> bool:
+        return self._records is not None
 
     def read_more(self) -> None:
         """Wait for at least one more whole line, or the end."""
@@ -86,7 +95,10 @@ class TextReader:
                 if first_break and len(self._partial) + first_break.start() > MAX_LINE_BYTES:
                     raise self._too_long(_count_lines(np.frombuffer(self._lines, np.uint8)))
             if cut:
-                self._lines = b"".join([self._lines, self._partial, memoryview(fresh)[:cut]])
+                whole: list[bytes | memoryview] = [self._partial, memoryview(fresh)[:cut]]
+                if self._records:
+                    whole = [self._records.as_csv(b"".join(whole))]
+                self._lines = b"".join([self._lines, *whole])
                 self._partial = fresh[cut:]
                 return
             self._partial += fresh
@@ -96,7 +108,7 @@ class TextReader:
         lines, wanted = [], _SAMPLE_LINES
         for found in re.finditer(rb"[^\r\n]*(?:\r\n?|\n)", self._lines):
             line = found[0].decode("utf-8", "surrogateescape")
-            blank = not line.strip() or (comments and line.lstrip().startswith("#"))
+            blank = not line.strip() or (comments and _COMMENT.match(line))
             lines.append("\n" if blank else line.replace("\t", " ") if delimiter == " " else line)
             if not (wanted := wanted - (not blank)):
                 break
@@ -168,34 +180,6 @@ class TextReader:
             f"line {self._first_line + lines_ahead:,} of {self.name} is longer than the limit of "
             f"{MAX_LINE_BYTES:,} bytes; give one row on each line, and close every quote"
         )
-
-
-def column_number(wanted: str | int, header: Sequence[str], n_fields: int, name: str) -> int:
-    """The position of a column that is given by its name, or by its number from 1."""
-    for names, key in ((list(header), wanted), (list(map(plain, header)), plain(str(wanted)))):
-        if isinstance(wanted, str) and key in names:
-            if names.count(key) > 1:
-                raise InputError(f"{name} has several columns named {wanted!r}; give a number")
-            return names.index(key)
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= n_fields:
-        return int(wanted) - 1
-    raise InputError(f"{name} has no column {wanted!r}; it has {column_list(header, n_fields)}")
-
-
-def column_list(header: Sequence[str], n_fields: int) -> str:
-    listed = ", ".join(map(repr, header[:_LISTED_COLUMNS]))
-    more = f" and {len(header) - _LISTED_COLUMNS:,} more" * (len(header) > _LISTED_COLUMNS)
-    return listed + more or f"columns 1 to {n_fields}, without names"
-
-
-def id_column_in(header: Sequence[str]) -> int | None:
-    names = list(map(plain, header))
-    return next((names.index(name) for name in ID_NAMES if name in names), None)
-
-
-def plain(name: str) -> str:
-    """A column's name without its letter case and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def _count(text: np.ndarray, byte: bytes) -> int:

@@ -11,7 +11,8 @@ from hashindex.kernels import parsing
 from hashindex.limits import MAX_BITS
 from hashindex.sources.codes import Codes
 from hashindex.sources.matrix import MemoryMatrix
-from hashindex.strings import Strings
+from hashindex.sources.tables import Table
+from hashindex.strings import Column, Strings
 from hashindex.validation import one_of, whole_number
 
 _VALUE = re.compile(r'[\s"]*(?:hash=)?(?:0x)?([0-9a-f]+|-[0-9]+)[\s"]*', re.IGNORECASE)
@@ -28,8 +29,18 @@ class Notation:
     """How one source writes its codes, as declared or as its first values show."""
 
     def __init__(
-        self, name: str, sample: Sequence[str], n_bits: int | None, layout: str | None, order: str
+        self,
+        name: str,
+        sample: Sequence[str],
+        n_bits: int | None,
+        layout: str | None,
+        order: str,
+        strict: bool,
     ) -> None:
+        """With `strict`, only a value with 0x may lack leading zeros, unless a layout is named."""
+        self._padding = parsing.PAD_NONE
+        if n_bits is not None:
+            self._padding = parsing.PAD_MARKED if strict and not layout else parsing.PAD_ALL
         digits = list(filter(None, map(digits_of, sample)))
         self._name, self._order, self._declared = name, order, n_bits is not None
         if layout is None and any("x" in value.lower() for value in sample):
@@ -38,7 +49,7 @@ class Notation:
         self._digit_bits = 1 if self.layout == "bits" else 4
         lengths = Counter(map(len, digits))
         if self.layout == "integers":
-            n_bits = whole_number(n_bits or 64, "the bits of a decimal code", 1, 64)
+            n_bits = whole_number(n_bits or 64, "the length of a code in decimal", 1, 64)
         elif n_bits is None:
             if not sample:
                 raise InputError(f"{name} holds no codes; give n_bits (--bits) to start empty")
@@ -64,7 +75,7 @@ class Notation:
             rows = integers[:, None].view(np.uint8)
         else:
             rows = np.empty((len(starts), -(-self.n_bits // 8)), np.uint8)
-            pad = self._declared and self.layout == "hex"
+            pad = self._padding if self.layout == "hex" else parsing.PAD_NONE
             bad = parsing.parse_codes(
                 text, starts, stops, self._digit_bits, self._parsed_bits, pad, rows
             )
@@ -76,14 +87,14 @@ class Notation:
     def parse_strings(self, values: Strings, place: Callable[[int], str]) -> np.ndarray:
         return self.parse(values.text, values.offsets[:-1], values.offsets[1:], place)
 
-    def source(self, parsed: np.ndarray, ids: np.ndarray | Strings | None = None) -> Codes:
+    def source(self, parsed: np.ndarray, ids: Column | None, table: Table | None) -> Codes:
         """The codes in what `parse` returned, which may have been flattened."""
         if self.layout == "integers":
             rows, layout = parsed.view(np.int64).reshape(-1, 1), "integers"
         else:
             rows, layout = parsed.reshape(-1, -(-self.n_bits // 8)), "packed"
         matrix = MemoryMatrix(rows, self._name)
-        matrix.ids = ids
+        matrix.ids, matrix.table = ids, table
         return Codes(matrix, self.n_bits, layout, "big" if self.layout == "bits" else self._order)
 
     def _problem(self, value: str) -> str:
@@ -97,6 +108,8 @@ class Notation:
             return (
                 f"holds a code of {len(digits) * self._digit_bits:,} bits, and {self.n_bits:,} "
                 "are expected; give codes of the same length"
+                + ", or layout='hex' (--layout) if leading zeros were lost"
+                * (len(digits) < expected)
             )
         return (
             f"has {len(digits):,} digits where others have {expected:,}; mend it, or if leading "
@@ -116,6 +129,8 @@ def _are_shorter(digits: list[str], expected: int) -> bool:
 def _infer(name: str, digits: list[str], n_bits: int | None) -> str:
     """Hex, unless values that use so few of its digits are surely something else."""
     joined = "".join(digits)
+    if digits and all(re.fullmatch(r"0b[01]{16,}", value) for value in digits):
+        raise InputError(f"the codes in {name} look like Python's bin(); write them as hex")
     if not joined.replace("-", "").isdecimal():
         return "hex"
     if set(joined) <= set("01"):

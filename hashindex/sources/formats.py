@@ -7,7 +7,9 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources import flat
 from hashindex.sources.files import File
-from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
+from hashindex.sources.frames import as_array, is_frame, names_in_index, open_frame
+from hashindex.sources.matrix import Matrix, MemoryMatrix
+from hashindex.sources.tables import NO_IDS
 
 TEXT = ("text", "json")
 STRING_KINDS = "OSUT"
@@ -24,7 +26,7 @@ _FORMATS = {
 _UNREAD = {
     ".npz": "is an archive; unzip it and give one of its .npy files",
     **dict.fromkeys([".gz", ".bz2", ".xz", ".zst"], "is compressed; unpack it, or pipe it in as -"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".xlsx"], "is in a format that is not read; use CSV"),
+    ".xlsx": "is a spreadsheet; save it as CSV",
 }
 _FLAT = {"npy": flat.open_npy, "vecs": flat.open_vecs, "bin": flat.open_bin}
 
@@ -33,7 +35,12 @@ def format_of(file: File) -> str:
     """A folder is Zarr, and a file with no known ending is text."""
     if file.suffix in _UNREAD:
         raise InputError(f"{file.name} {_UNREAD[file.suffix]}")
-    return "zarr" if file.is_folder() else _FORMATS.get(file.suffix, "text")
+    form = _FORMATS.get(file.suffix, "text")
+    if not file.is_folder():
+        return form
+    if form == "parquet":
+        raise InputError(f"{file.name} is a folder; build from its first file, and add the others")
+    return "zarr"
 
 
 def open_matrix(
@@ -48,6 +55,8 @@ def open_matrix(
         from hashindex.sources.parquet import ParquetMatrix
 
         return ParquetMatrix(source, array, id_column)
+    if is_frame(source):
+        return open_frame(source, array, id_column)
     if form in TEXT:
         raise InputError(
             f"{source.name} is not a file of vectors; those end in .zarr, .npy, .fvecs, .fbin, "
@@ -63,7 +72,7 @@ def open_matrix(
         from hashindex.sources.hdf5 import Hdf5Matrix
 
         return Hdf5Matrix(source, array, allow_missing_chunks)
-    if form in ("dask", "xarray", "h5py") and not hasattr(source, "columns"):
+    if form in ("dask", "xarray", "h5py"):
         from hashindex.sources.lazy import open_lazy
 
         return open_lazy(source, array)
@@ -74,17 +83,9 @@ def open_matrix(
         raise InputError("the matrix is sparse; give a dense one, or write it to Zarr")
     if np.ma.is_masked(source):
         raise InputError("the array has masked values; fill them or drop their rows")
-    try:
-        values = np.asarray(source)
-        if (
-            values.dtype == object
-            and values.ndim == 1
-            and isinstance(next(iter(values), 0), np.ndarray | list)
-        ):
-            values = np.stack(list(values))  # a pandas or Arrow column of vectors
-    except ValueError:
-        raise InputError("the rows differ in length; give a matrix") from None
-    return MemoryMatrix(values)
+    matrix = MemoryMatrix(as_array(source))
+    matrix.ids = None if id_column in NO_IDS else names_in_index(source)
+    return matrix
 
 
 def is_image_hash(value: Any) -> bool:

@@ -8,22 +8,22 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.sources.codes import Codes
-from hashindex.sources.delimited import (
-    DELIMITERS,
-    Block,
-    Row,
-    TextReader,
+from hashindex.sources.delimited import DELIMITERS, Block, Row, TextReader
+from hashindex.sources.digits import Notation, digits_of
+from hashindex.sources.spool import Spool, StringSpool
+from hashindex.sources.tables import (
+    NO_IDS,
+    Table,
     column_list,
     column_number,
     id_column_in,
+    names_hashes,
     plain,
 )
-from hashindex.sources.digits import Notation, digits_of
-from hashindex.sources.matrix import NO_IDS
-from hashindex.sources.spool import Spool, StringSpool
 from hashindex.sources.text_columns import integers_or_strings
 
-_HASH_NAME = re.compile(r"\w*(hash|hex|pdq|fingerprint|digest)\w*|codes?|bits")
+_CHECKSUM_NAME = re.compile(r"file|content|md5|sha|crc|digest")
+_FILE_NAME = re.compile(r".+\.[a-zA-Z]\w{1,3}")
 _NULLS = ("", "na", "nan", "none", "null", "error", "nil")
 _MAX_HEADING_ROWS = 10
 
@@ -43,6 +43,7 @@ class HashList:
         n_bits: int | None = None,
         layout: str | None = None,
         bit_order: str = "big",
+        strict: bool = False,
         column: str | int | None = None,
         id_column: str | int | None = None,
     ) -> None:
@@ -65,8 +66,9 @@ class HashList:
         if self._delimiter == " " and self._column == 0 and not self._header:
             self._n_fields = min(2, self._n_fields)  # a hash and a name, as md5sum prints them
         self._id_column = self._choose_id_column(id_column, data)
+        self._table = Table(self._header, self._id_column, id_column is None)
         sample = [_field(fields, self._column) for fields in data]
-        self._notation = Notation(name, sample, n_bits, layout, bit_order)
+        self._notation = Notation(name, sample, n_bits, layout, bit_order, strict)
         if (
             not heading
             and len(sample) > 3
@@ -83,7 +85,7 @@ class HashList:
         """The codes that have arrived, a batch at a time."""
         for block in self._blocks():
             ids = None if self._id_column is None else block.strings(1)
-            yield self._notation.source(self._parse(block), ids)
+            yield self._notation.source(self._parse(block), ids, self._table)
 
     def whole(self) -> Codes:
         codes, ids = Spool(np.uint8), StringSpool()
@@ -93,7 +95,7 @@ class HashList:
                 ids.append(block.strings(1))
         named = self._id_column is not None
         column = integers_or_strings(ids.finish(), f"the ids in {self._name}") if named else None
-        return self._notation.source(codes.finish(), column)
+        return self._notation.source(codes.finish(), column, self._table)
 
     def _blocks(self) -> Iterator[Block]:
         if self._id_column is None:
@@ -113,16 +115,26 @@ class HashList:
             return None
         if wanted is not None:
             return column_number(wanted, self._header, self._n_fields, self._name)
-        if (named := id_column_in(self._header)) not in (None, self._column):
+        titles = ["" if i == self._column else title for i, title in enumerate(self._header)]
+        if (named := id_column_in(titles)) is not None:
             return named
         used = {i for fields in data for i, field in enumerate(fields[: self._n_fields]) if field}
-        if len(others := used - {self._column}) != 1:
+        others = {i: [_field(fields, i) for fields in data] for i in used - {self._column}}
+        texts = [i for i, values in others.items() if not all(map(_is_number, values))]
+        if len(texts) == 1 and (len(others) == 1 or not self._header):
+            found = texts[0]
+        elif len(others) == 1 and not any(plain(_field(titles, i)) for i in others):
+            (found,) = others
+        else:  # numbers under a title that is no id's are a year, a quality or the like
             return None
-        other = others.pop()
-        values = [_field(fields, other) for fields in data]
-        numbers = all(re.fullmatch(r"[-+.\d]+", value) for value in values)
-        # Numbers that repeat are a quality or a time, and optional metadata names no row.
-        return None if not all(values) or (numbers and len(set(values)) < len(values)) else other
+        values = others[found]
+        # Optional metadata names no row, and nor does a repeated value among other columns.
+        may_repeat = len(others) == 1 and bool(texts)
+        return found if all(values) and (may_repeat or len(set(values)) == len(values)) else None
+
+
+def _is_number(field: str) -> bool:
+    return bool(re.fullmatch(r"[-+.\d]+", field))
 
 
 def _field(fields: list[str], column: int) -> str:
@@ -162,7 +174,9 @@ def _hash_column(rows: list[Row], wanted: str | int | None, n_bits: int | None, 
     found = [[digits_of(_field(fields, i)) for _, fields in rows] for i in range(n_fields)]
     most = max(sum(map(bool, values)) for values in found)
     columns = [i for i, values in enumerate(found) if 2 * sum(map(bool, values)) > most]
-    titled = [i for i, title in enumerate(header) if _HASH_NAME.fullmatch(plain(title))]
+    titled = [i for i, title in enumerate(header) if names_hashes(title)]
+    # A file's checksum is a hash too, but seldom the one to search by.
+    titled = [i for i in titled if not _CHECKSUM_NAME.search(plain(header[i]))]
     if len(titled) == 1 and titled[0] in columns:
         return titled[0]
     columns = sorted({*columns, *titled}) or [0]
@@ -200,9 +214,9 @@ def _heading(rows: list[Row], column: int) -> tuple[int, list[str]]:
     count = 0
     for _, fields in rows[:_MAX_HEADING_ROWS]:
         field = _field(fields, column)
-        if _HASH_NAME.fullmatch(plain(field)) and not re.search(r"[\s=]", field):
+        if names_hashes(field) and not re.search(r"[\s=]", field):
             below = rows[count + 1][1] if count + 1 < len(rows) else [""]
-            is_title = len(below) > len(fields) == 1 or _HASH_NAME.fullmatch(plain(below[0]))
+            is_title = len(below) > len(fields) == 1 or names_hashes(below[0])
             if not is_title or any(map(_hashlike, below)):
                 return count + 1, fields
         elif digits_of(field) or _could_be_damaged(field):
@@ -217,7 +231,10 @@ def _heading(rows: list[Row], column: int) -> tuple[int, list[str]]:
         return count, []
     if any(len(row) == width > 1 and all(row) for _, row in rows[: count - 1]):
         return 0, []  # a header, and then a row without a hash
-    return (0, []) if plain(_field(last, column)) in _NULLS else (count, last)
+    lacks_hash = plain(_field(last, column)) in _NULLS or (
+        width > 1 and any(map(_FILE_NAME.fullmatch, last))
+    )
+    return (0, []) if lacks_hash else (count, last)
 
 
 def _could_be_damaged(field: str) -> bool:

@@ -10,9 +10,8 @@ import xxhash
 from hashindex.budget import format_size, rows_within
 from hashindex.errors import InputError, LimitError
 from hashindex.execution import spans
+from hashindex.sources.tables import Table
 from hashindex.strings import Strings
-
-NO_IDS = (0, "0", "none")  # as `id_column`
 
 
 class Matrix(ABC):
@@ -25,6 +24,7 @@ class Matrix(ABC):
     scratch_bytes: int = 0  # what decoding one chunk takes, however few rows are read
     attributes: Mapping[str, Any] = {}
     ids: np.ndarray | Strings | None = None
+    table: Table | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray: ...

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
 from hashindex.sources.base import Source
-from hashindex.sources.codes import Codes, ReadyCodes, wrong_width
+from hashindex.sources.codes import Codes, ReadyCodes, spells_hex, wrong_width
 from hashindex.sources.files import File, is_path, locate
 from hashindex.sources.formats import (
     STRING_KINDS,
@@ -20,6 +20,7 @@ from hashindex.sources.formats import (
     open_matrix,
     refuse_unused,
 )
+from hashindex.sources.frames import is_frame
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, whole_number
 
@@ -38,8 +39,9 @@ def open_vectors(
     """Open an array, a path or a URL as rows of vectors. A 1-D array is one row.
 
     Args:
-        array: which array of a Zarr group or an HDF5 file, or which column of a Parquet file.
-        id_column: the Parquet column that names the rows.
+        array: which array of a Zarr group or an HDF5 file, or which column of a Parquet file or
+            a data frame.
+        id_column: the column that names the rows.
         allow_missing_chunks: read absent Zarr chunks as the fill value.
         storage_options: passed to fsspec, for a URL.
     """
@@ -62,6 +64,7 @@ def open_codes(
     n_bits: int | None = None,
     layout: str | None = None,
     bit_order: str = "big",
+    strict: bool = False,
     column: str | int | None = None,
     id_column: str | int | None = None,
     array: str | None = None,
@@ -78,6 +81,8 @@ def open_codes(
             in each element) or "integers"; for text "hex", "bits" or "integers" (decimal). It
             is needed only where the values leave it open.
         bit_order: "little" where dimension 0 is the low bit, as in Faiss's encoders.
+        strict: refuse shorter hex values even so, as an index does with queries and new rows,
+            unless they begin with 0x or `layout` is given.
         column, id_column: the columns of a table that hold the hash and its id, by name or by
             number from 1. An `id_column` of 0 takes no ids.
         array, allow_missing_chunks, storage_options: as for `open_vectors`.
@@ -104,6 +109,7 @@ def open_codes(
         return source
     bit_order = one_of(bit_order, "bit_order", ("big", "little"))
     options: dict[str, Any] = {"n_bits": n_bits, "layout": layout, "bit_order": bit_order}
+    options["strict"] = strict
     if isinstance(source, str) and is_hex(source):
         source = [source]
     if is_path(source):
@@ -113,7 +119,7 @@ def open_codes(
 
         refuse_unused("text", array=array)
         return open_text(source, column=column, id_column=id_column, **options)
-    if isinstance(source, File) and format_of(source) == "parquet":
+    if is_frame(source) or (isinstance(source, File) and format_of(source) == "parquet"):
         array, column = array or column, None  # type: ignore[assignment]
     refuse_unused("an array", column=column)
     if isinstance(source, Mapping) and not hasattr(source, "attrs"):
@@ -125,7 +131,7 @@ def open_codes(
     if matrix.dtype.kind in STRING_KINDS:
         from hashindex.sources.written import open_strings
 
-        return open_strings(matrix, n_bits, layout, bit_order)
+        return open_strings(matrix, n_bits, layout, bit_order, strict)
     return Codes(matrix, n_bits, layout, bit_order)
 
 
@@ -159,6 +165,8 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
     """Python's bytes and integers as arrays, which NumPy would truncate or round."""
     if isinstance(source, bytes | bytearray | int | np.integer) or is_image_hash(source):
         source = [source]
+    if isinstance(source, Iterator | ValuesView):
+        source = list(source)
     if not isinstance(source, list | tuple):
         return source, layout
     if not source:
@@ -166,9 +174,10 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
     if all(isinstance(value, bytes | bytearray) for value in source):
         if len(set(map(len, source))) > 1:
             raise InputError("the codes differ in length; give codes of the same length")
-        return np.frombuffer(b"".join(source), np.uint8).reshape(
-            len(source), -1
-        ), layout or "packed"
+        rows = np.frombuffer(b"".join(source), np.uint8).reshape(len(source), -1)
+        if layout in (None, "hex") and spells_hex(rows, n_bits):
+            return np.array([value.decode() for value in source], object), layout
+        return rows, layout or "packed"
     if isinstance(source[0], str):
         return np.array(source, object), layout
     if all(type(value) is int for value in source) and max(source) >= 2**63:

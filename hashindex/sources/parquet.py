@@ -8,10 +8,16 @@ import numpy as np
 
 from hashindex.budget import rows_within
 from hashindex.errors import InputError
-from hashindex.sources.delimited import column_list, column_number, id_column_in, plain
 from hashindex.sources.files import File, LocalFile
-from hashindex.sources.matrix import NO_IDS, Matrix
+from hashindex.sources.matrix import Matrix
 from hashindex.sources.spool import Spool, StringSpool
+from hashindex.sources.tables import (
+    Table,
+    column_number,
+    id_column_in,
+    several_columns,
+    typed_columns,
+)
 from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings, column_of
 from hashindex.strings import Column, Strings
 from hashindex.validation import import_extra
@@ -20,7 +26,6 @@ pa = import_extra("pyarrow", "parquet", "reading Parquet")
 pq = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
 
 _BATCH_BYTES = 2**21
-_HASH_WORDS = ("hash", "code", "pdq", "fingerprint")
 
 
 class ParquetMatrix(Matrix):
@@ -35,7 +40,7 @@ class ParquetMatrix(Matrix):
         with file.reading("a Parquet file"):
             table = _open(file)
             schema, metadata = table.schema_arrow, table.metadata
-            self._column = _data_column(schema, column, file.name)
+            self._column, self.table = _choose_columns(schema, column, id_column, file.name)
             self.name = f"{file.name}:{self._column}"
             sizes = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
             self._group_starts = np.cumsum([0, *sizes])
@@ -46,11 +51,8 @@ class ParquetMatrix(Matrix):
         self._batch_rows = rows_within(_BATCH_BYTES, self.row_bytes)
         self.scratch_bytes = 4 * _BATCH_BYTES
         self._id_column = id_column
-        if id_column is None:
-            found = id_column_in(schema.names)
-            id_column = 0 if found is None or schema.names[found] == self._column else found + 1
-        if id_column not in NO_IDS:
-            self.ids = read_column(file, f"the ids in {file.name}", id_column)
+        if (position := self.table.id_position) is not None:
+            self.ids = read_column(file, f"the ids in {file.name}", position + 1)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cursors": None, "ids": None}
@@ -122,6 +124,11 @@ class ParquetMatrix(Matrix):
         return self._file.location() | {"array": self._column, "id_column": self._id_column}
 
 
+def titles_in(file: File) -> list[str]:
+    with file.reading("a Parquet file"):
+        return _open(file).schema_arrow.names
+
+
 def read_column(file: File, name: str, column: str | int | None) -> Column:
     with file.reading("a Parquet file"):
         table = _open(file)
@@ -142,7 +149,8 @@ def arrow_column(values: Any, name: str) -> Column:
 
 def _joined(chunks: Any, kind: Any, name: str) -> Column:
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    strings, numbers = StringSpool(), Spool(np.float64 if pa.types.is_floating(kind) else np.int64)
+    floats = np.float64 if kind == pa.float64() else np.float32
+    strings, numbers = StringSpool(), Spool(floats if pa.types.is_floating(kind) else np.int64)
     is_text, first = _is_text(kind) or _is_bytes(kind), 0
     if not (is_text or _is_number(kind)):
         raise InputError(f"{name} holds {kind} values; convert them to numbers or strings")
@@ -163,20 +171,20 @@ def _open(file: File) -> Any:
     return pq.ParquetFile(place, buffer_size=2**20, pre_buffer=False)
 
 
-def _data_column(schema: Any, wanted: str | int | None, name: str) -> str:
-    names = schema.names
-    if wanted is not None:
-        return names[column_number(wanted, names, len(names), name)]
-    lists = [
-        field.name for field in schema if _is_list(field.type) and _is_number(field.type.value_type)
-    ]
-    hashes = [title for title in names if any(word in plain(title) for word in _HASH_WORDS)]
-    if len(found := lists or hashes or names) != 1:
+def _choose_columns(
+    schema: Any, wanted: str | int | None, id_column: str | int | None, name: str
+) -> tuple[str, Table]:
+    kinds = schema.types
+    lists = [i for i, kind in enumerate(kinds) if _is_list(kind) and _is_number(kind.value_type)]
+    found, table = typed_columns(name, schema.names, lists, wanted, id_column)
+    if all(pa.types.is_floating(kinds[i]) for i in found):
         raise InputError(
-            f"{name} has several columns; choose one with array= (--array): "
-            f"{column_list(names, len(names))}"
+            f"{name} needs a column with a whole vector in each row; where each dimension has a "
+            "column, save them as .npy, or pass them in Python as a data frame"
         )
-    return found[0]
+    if len(found) != 1:
+        raise several_columns(name, schema.names)
+    return schema.names[found[0]], table
 
 
 def _row_shape(first: Any) -> tuple[int, ...]:

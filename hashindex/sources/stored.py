@@ -19,6 +19,7 @@ class MatrixSource(Source):
         self.matrix, self._options = matrix, options
         self.name, self.n_rows, self.width = matrix.name, matrix.shape[0], width
         self.bytes_per_row, self.chunk_rows, self.ids = bytes_per_row, matrix.chunk_rows, matrix.ids
+        self.table = matrix.table
 
     @abstractmethod
     def _convert(self, stored: np.ndarray, rows: RowNumbers) -> np.ndarray: ...

@@ -8,23 +8,18 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.execution import spans
 from hashindex.kernels import parsing
-from hashindex.sources.delimited import (
-    DELIMITERS,
-    ID_NAMES,
-    Row,
-    TextReader,
-    column_list,
-    column_number,
-    id_column_in,
-    plain,
-)
+from hashindex.sources.delimited import DELIMITERS, Row, TextReader
 from hashindex.sources.spool import Spool, StringSpool
+from hashindex.sources.tables import ID_NAMES, column_list, column_number, id_column_in, plain
 from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings
 from hashindex.strings import Column, Strings
 
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 _LOCAL_NUMBER = re.compile(r"-?\d+,\d+|-?\d{1,3}(?:[,\s]\d{3})+(?:[.,]\d+)?|-?[\d.]+,\d+")
-_MISSING = re.compile(r"|n/?a|nan|null|none|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_GAP = re.compile(r"|n/?a|nan|null|none", re.IGNORECASE)
+_MISSING = re.compile(rf"{_GAP.pattern}|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\D*|#DIV/0!|\+[\d.]{1,6}")
+_BOOLEANS = {"false": 0, "true": 1}
 _MAX_TITLES = 5
 _LABEL_NAMES = ("labels", "label", "class", "category", "target")
 _HEADERS = (*ID_NAMES, "label", "labels")
@@ -35,13 +30,19 @@ def read_text_column(
 ) -> Strings:
     """One column of a `table`, or else whole lines. `name` says what the values are for."""
     reader = TextReader(stream, file)
-    delimiter = _delimiter(reader) if table or column is not None else None
+    # The name of a role, such as "attribute 'year'", ends with the name of its column.
+    own_name = plain(name.split()[-1])
+    delimiter = _delimiter(reader)
+    if not table and column is None:
+        # Each line is a value, unless a header shows a table under another ending, or in a pipe.
+        table = reader.has_records or (own_name in ID_ROLES and _has_id_title(reader, delimiter))
+        delimiter = delimiter if table else None
+    elif delimiter is None and _title_row(reader.sample(" "), str(column or own_name)) is not None:
+        delimiter = " "
     rows = reader.sample(delimiter, comments=bool(delimiter))
     if not rows:
         return Strings.from_list([])
     n_fields = max(len(fields) for _, fields in rows)
-    # The name of a role, such as "attribute 'year'", ends with the name of its column.
-    own_name = plain(name.split()[-1])
     if n_fields == 1 and column in (None, 1, "1"):
         position, heading = 0, _list_heading(rows, own_name, table)
     else:
@@ -53,6 +54,15 @@ def read_text_column(
     for block in reader.blocks(delimiter, [position] * 2, n_fields, comments=bool(delimiter)):
         values.append(block.strings(0))
     return checked_strings(values.finish(), name)
+
+
+def id_titles_in(stream: IO[bytes], file: str) -> list[str]:
+    """The header of a table that has a column of ids, or else nothing."""
+    reader = TextReader(stream, file)
+    top = [fields for _, fields in reader.sample(_delimiter(reader))[:_MAX_TITLES]]
+    width = max(map(len, top), default=0)
+    header = next((row for row in top if sum(map(bool, row)) > 1 and len(row) == width), [])
+    return header if id_column_in(header) is not None else []
 
 
 def integers_or_strings(strings: Strings, name: str) -> Column:
@@ -72,24 +82,29 @@ def numbers_or_strings(strings: Strings, name: str) -> Column:
     if not isinstance(column, Strings):
         return column
     sample = [value for value in column[:100].tolist() if not _MISSING.fullmatch(value)]
-    if 2 * sum(bool(_NUMBER.fullmatch(v) or _LOCAL_NUMBER.fullmatch(v)) for v in sample) < len(
-        sample
-    ):
+    if sample and all(value.lower() in _BOOLEANS for value in sample):
+        flags = [_BOOLEANS.get(value.lower()) for value in column.tolist()]
+        return column if None in flags else np.array(flags, np.int64)
+    n_numbers = sum(bool(_NUMBER.fullmatch(v) or _LOCAL_NUMBER.fullmatch(v)) for v in sample)
+    if 2 * n_numbers < len(sample):
         return column
     if (floats := _floats(column)) is not None:
-        return floats
+        return column if np.isnan(floats).all() else floats
     values = column.tolist()
-    others = [row for row, value in enumerate(values) if not _NUMBER.fullmatch(value)]
+    others = [
+        row for row, v in enumerate(values) if not (_NUMBER.fullmatch(v) or _GAP.fullmatch(v))
+    ]
     flawed = [row for row in others if _LOCAL_NUMBER.fullmatch(values[row])]
-    if len(others) < len(values):
-        gaps_only = all(_MISSING.fullmatch(values[row]) for row in others)
+    if any(map(_NUMBER.fullmatch, values)):
+        # Codes such as A1 and 007 stand among numbers as text. Placeholders and signs do not.
+        placeholders = all(_PLACEHOLDER.fullmatch(values[row]) for row in others)
         fractions = sum("." in value and bool(_NUMBER.fullmatch(value)) for value in sample)
-        flawed = others if gaps_only or 2 * fractions > len(sample) else flawed
+        flawed = others if placeholders or 2 * fractions > len(sample) else flawed
     if not flawed:
         return column
     raise InputError(
         f"row {flawed[0]:,} of {name} holds {values[flawed[0]][:40]!r} among numbers; write each "
-        "as in 1234.5, or keep all as text with as_text=True (--attribute NAME:text)"
+        "as in 1234.5, or keep all as text with ColumnFile's as_text (--attribute NAME:text)"
     )
 
 
@@ -100,8 +115,8 @@ def _floats(strings: Strings) -> np.ndarray | None:
         parsing.parse_decimals(strings.text, offsets, part)
         if len(others := np.flatnonzero(np.isnan(part)).tolist()):
             values = strings[start:stop].tolist()
-            values = [values[row] for row in others]
-            if not all(map(_NUMBER.fullmatch, values)):
+            values = ["nan" if _GAP.fullmatch(values[row]) else values[row] for row in others]
+            if not all(value == "nan" or _NUMBER.fullmatch(value) for value in values):
                 return None
             part[others] = np.array(values, np.float64)
         floats.append(part)
@@ -118,6 +133,25 @@ def _delimiter(reader: TextReader) -> str | None:
 
     best = max("\t" + DELIMITERS, key=rows_alike)
     return best if rows_alike(best) else None
+
+
+def _has_id_title(reader: TextReader, delimiter: str | None) -> bool:
+    _, first = next(iter(reader.sample(delimiter)), (0, []))
+    return (
+        len(first) > 1
+        and all(map(str.isidentifier, first))
+        and bool({*map(plain, first)} & {*ID_NAMES, "left"})
+    )
+
+
+def _title_row(rows: list[Row], title: str) -> int | None:
+    """The first row that has a title among others, and as many fields as the next."""
+    for number, (_, fields) in enumerate(rows[:_MAX_TITLES]):
+        below = rows[number + 1 :][:1]
+        is_whole = len(fields) > 1 and all(len(row) == len(fields) for _, row in below)
+        if is_whole and not title.isdecimal() and plain(title) in map(plain, fields):
+            return number
+    return None
 
 
 def _list_heading(rows: list[Row], own_name: str, table: bool) -> int:
@@ -138,7 +172,8 @@ def _table_heading(
     rows: list[Row], n_fields: int, own_name: str, column: str | int | None, file: str
 ) -> tuple[int, int]:
     """The position of the wanted column, and how many rows come before the data."""
-    titles = next((i for i, (_, fields) in enumerate(rows) if sum(map(bool, fields)) > 1), 0)
+    if (titles := _title_row(rows, str(column or own_name))) is None:
+        titles = next((i for i, (_, fields) in enumerate(rows) if sum(map(bool, fields)) > 1), 0)
     header = rows[titles][1]
     names = list(map(plain, header))
     if column is not None:
@@ -157,6 +192,6 @@ def _table_heading(
     if own_name in ID_ROLES and (found := id_column_in(header)) is not None:
         return found, titles + 1
     raise InputError(
-        f"{file} has several columns; choose one as FILE:COLUMN, or with column= in open_column, "
+        f"{file} has several columns; choose one as FILE:COLUMN, or as ColumnFile(path, column), "
         f"from {column_list(header, n_fields)}"
     )

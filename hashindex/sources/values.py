@@ -17,7 +17,7 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def column_of(values: Any, name: str) -> Column:
-    """Values in memory as int64, float64 or strings."""
+    """Values in memory as int64, float32, float64 or strings."""
     if isinstance(values, Strings):
         return checked_strings(values, name)
     if type(values).__module__.startswith("pyarrow"):
@@ -66,6 +66,8 @@ def _from_array(array: np.ndarray, name: str) -> Column:
         raise _too_large(name, int(array.argmax()))
     if kind in "biu":
         return np.ascontiguousarray(array, np.int64)
+    if kind == "f" and array.itemsize <= 4:  # widened, a 0.1 would no longer equal 0.1
+        return np.ascontiguousarray(array.astype(str) if array.itemsize < 4 else array, np.float32)
     if kind == "f":
         floats = np.ascontiguousarray(array, np.float64)
         if array.itemsize > 8 and not np.array_equal(floats, array, equal_nan=True):
@@ -98,8 +100,13 @@ def _from_list(values: list[Any], name: str) -> Column:
         return _from_text([value.decode("utf-8", "surrogateescape") for value in values], name)
     if kinds <= {"str", "path"}:
         return _from_text(list(map(str, values)) if "path" in kinds else values, name)
-    first = _kind(type(values[0]))
-    row = next(i for i, value in enumerate(values) if not first or _kind(type(value)) != first)
+    # pandas marks a missing string with NaN.
+    listed = [_kind(type(v)) if not (type(v) is float and v != v) else None for v in values]
+    row = (
+        listed.index(None)
+        if None in listed
+        else next(i for i, k in enumerate(listed) if k != listed[0])
+    )
     raise InputError(
         f"row {row:,} of {name} is {values[row]!r:.60}; give only numbers or only strings, "
         "with none missing"

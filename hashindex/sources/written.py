@@ -14,8 +14,9 @@ from hashindex.sources.digits import Notation
 from hashindex.sources.files import File
 from hashindex.sources.formats import format_of, is_image_hash, refuse_unused
 from hashindex.sources.hash_lists import HashList
-from hashindex.sources.matrix import NO_IDS, Matrix, MemoryMatrix
+from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.spool import Spool
+from hashindex.sources.tables import NO_IDS
 from hashindex.sources.values import ROWS_AT_ONCE, column_of
 from hashindex.strings import Column, Strings
 
@@ -47,7 +48,7 @@ def _open_json(
         return open_pairs(content, name, id_column, **options)
     values = np.fromiter(content if isinstance(content, list) else [content], object)
     if len(values) and isinstance(values[0], tuple):
-        raise InputError(f"{name} is a list of records; give an object from ids to hex, or a CSV")
+        raise InputError(f"{name} is a list of records; put one on each line, in a .jsonl file")
     return open_strings(MemoryMatrix(values, name), **options)
 
 
@@ -66,6 +67,7 @@ def open_strings(
     n_bits: int | None,
     layout: str | None,
     bit_order: str,
+    strict: bool,
     place: Callable[[int], str] = "row {:,}".format,
 ) -> Codes:
     """An array with a written code in each element."""
@@ -75,12 +77,12 @@ def open_strings(
         )
     n_rows = matrix.shape[0]
     sample = _strings(matrix, 0, min(n_rows, _SAMPLE), place).tolist()
-    notation = Notation(matrix.name, sample, n_bits, layout, bit_order)
+    notation = Notation(matrix.name, sample, n_bits, layout, bit_order, strict)
     parsed = Spool(np.uint8)
     for start, stop in spans(n_rows, max(ROWS_AT_ONCE, matrix.chunk_rows)):
         strings = _strings(matrix, start, stop, place)
         parsed.append(notation.parse_strings(strings, partial(_shifted, place, start)))
-    codes = notation.source(parsed.finish(), matrix.ids)
+    codes = notation.source(parsed.finish(), matrix.ids, matrix.table)
     if origin := matrix.location():
         codes.origin = origin | {"n_bits": n_bits, "layout": layout, "bit_order": bit_order}
     return codes

@@ -10,13 +10,16 @@ from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.store.parts import Draft
 from hashindex.strings import Column, Strings
 
+NUMBER_TYPES = {"int": "int64", "float": "float64", "float32": "float32"}  # by kind
 BATCH_ROWS = 2**16  # a batch of the longest strings takes 256 MiB, and one of usual strings 4
 
 
 def kind_of(column: Column) -> str:
     if isinstance(column, Strings):
         return "str"
-    return "float" if column.dtype.kind == "f" else "int"
+    if column.dtype.kind == "f":
+        return "float32" if column.itemsize == 4 else "float"
+    return "int"
 
 
 def kernel_arrays(column: Strings) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +111,7 @@ def column_layout(name: str, kind: str, n_rows: int) -> dict[str, tuple[str, tup
     """The type and shape of a column's arrays; −1 is any length."""
     if kind == "str":
         return {f"{name}_offsets": ("int64", (n_rows + 1,)), f"{name}_text": ("uint8", (-1,))}
-    return {name: (f"{kind}64", (n_rows,))}
+    return {name: (NUMBER_TYPES[kind], (n_rows,))}
 
 
 def stored_column(arrays: Mapping[str, np.ndarray], name: str) -> Column:

@@ -12,7 +12,7 @@ def as_id_kind(ids: Column, id_kind: str, name: str) -> Column:
     if not len(ids):
         return Strings.from_list([]) if id_kind == "str" else np.empty(0, np.int64)
     given = columns.kind_of(ids)
-    if given == "float":
+    if given.startswith("float"):
         raise InputError(f"{name} holds floats, which are not exact; give integers or strings")
     if given == "str" and id_kind != "str":
         raise InputError(
@@ -27,7 +27,7 @@ def id_at(ids: Column, row: int) -> int | str:
     return ids[row : row + 1].tolist()[0]
 
 
-def require_distinct(ids: Column, max_bytes: int) -> None:
+def require_distinct(ids: Column, max_bytes: int, other_remedy: str) -> None:
     if isinstance(ids, np.ndarray) and len(ids) and ids.min() < 0 and (ids == -1).any():
         raise InputError(
             f"row {(ids == -1).argmax():,} has the id -1, which marks a missing hit; choose another"
@@ -38,5 +38,5 @@ def require_distinct(ids: Column, max_bytes: int) -> None:
         if first_rows.setdefault(value, row) != row:
             raise InputError(
                 f"the id {value!r} is given twice, for rows {first_rows[value]:,} and {row:,}; "
-                "each row needs its own"
+                f"give each row its own{other_remedy}"
             )

@@ -85,11 +85,12 @@ class Manifest:
     model: ModelRecord | None = None
     id_kind: str = "auto"
     next_id: int = 0
-    attributes: Mapping[str, str] = field(default_factory=dict)  # name to "int", "float" or "str"
+    attributes: Mapping[str, str] = field(default_factory=dict)  # each one's kind
     segments: tuple[SegmentRecord, ...] = ()
     vectors: str | None = None  # the type in which they are stored
     has_norms: bool = False  # whether segments store what asymmetric scoring adds to each row
     sources: tuple[SourceRecord, ...] = ()  # of every row, or else empty
+    id_column: str | None = None  # the title under which the first rows had their ids
 
     @classmethod
     def from_json(cls, fields: Any) -> "Manifest":
@@ -101,13 +102,14 @@ class Manifest:
             one_of(fields["id_kind"], "id_kind", ("auto", "int", "str")),
             whole_number(fields["next_id"], "next_id", 0, 2**63),
             {
-                name: one_of(kind, name, ("int", "float", "str"))
+                name: one_of(kind, name, ("int", "float", "float32", "str"))
                 for name, kind in fields["attributes"].items()
             },
             tuple(map(SegmentRecord.from_json, fields["segments"])),
             None if fields["vectors"] is None else one_of(fields["vectors"], "type", VECTOR_TYPES),
             bool(fields["has_norms"]),
             tuple(map(SourceRecord.from_json, fields["sources"])),
+            fields["id_column"] and str(fields["id_column"]),
         )
 
     @property

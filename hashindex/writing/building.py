@@ -42,7 +42,7 @@ def build_index(
     _require_apart(root, source)
     with hold_target(root, resources.lock_timeout, overwrite) as writer:
         blank = with_source(_blank_manifest(source, hasher, tables, vectors), source)
-        manifest, rows = label_rows(blank, source, ids, attributes, resources.max_bytes)
+        manifest, rows = label_rows(blank, source, ids, attributes, resources)
         is_long = source.n_rows * source.bytes_per_row >= RESUMABLE_BYTES and source.location()
         job = _describe(source, hasher, blank) if is_long else None
         plan = _plan_to_resume(writer, job, overwrite)

@@ -1,25 +1,25 @@
 """Checks the ids and attributes of new rows, before any long work starts."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from hashindex.errors import InputError, LimitError
-from hashindex.limits import MAX_ATTRIBUTES, MAX_ROWS
+from hashindex.errors import InputError
+from hashindex.limits import MAX_ROWS
 from hashindex.sources.base import Source
-from hashindex.sources.columns import open_column
+from hashindex.sources.columns import open_column, require_length
+from hashindex.sources.tables import plain
 from hashindex.store.columns import kind_of
 from hashindex.store.ids import as_id_kind, require_distinct
 from hashindex.store.manifest import Manifest
 from hashindex.strings import Column, Strings
 from hashindex.validation import whole_number
+from hashindex.writing.attributes import as_kind, named_attributes, read_attributes
+from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
 
 
 def label_rows(
-    manifest: Manifest, source: Source, ids: Any, attributes: Any, max_bytes: int
+    manifest: Manifest, source: Source, ids: Any, attributes: Any, resources: Resources
 ) -> tuple[Manifest, NewRows]:
     """The rows to add, and the manifest that fits them.
 
@@ -28,17 +28,20 @@ def label_rows(
     n_rows = source.n_rows
     n_stored = sum(segment.n_rows for segment in manifest.segments)
     whole_number(n_stored + n_rows, "the number of rows", 0, MAX_ROWS)
-    is_blank = manifest.id_kind == "auto" and manifest.next_id == 0
-    given_ids = source.ids if ids is None else ids
-    if given_ids is not None:
-        given_ids = _column(given_ids, "ids", n_rows)
-    values = _attribute_columns({} if attributes is None else attributes, n_rows)
+    named = named_attributes(attributes, manifest, source)
+    if ids is None:
+        given_ids, id_title = _own_ids(source, manifest, list(named))
+    else:
+        given_ids, id_title = open_column(ids, "ids", as_text=manifest.id_kind == "str"), None
+        require_length(given_ids, "ids", n_rows)
+    values = read_attributes(named, manifest, source, ids, given_ids, resources.threads)
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
-    if is_blank:
+    if manifest.id_kind == "auto" and manifest.next_id == 0:
         manifest = replace(
             manifest,
             id_kind="auto" if given_ids is None else kind_of(given_ids),
+            id_column=id_title,
             attributes={name: kind_of(column) for name, column in values.items()},
         )
     if values.keys() != manifest.attributes.keys():
@@ -46,9 +49,7 @@ def label_rows(
             f"the index has the attributes {list(manifest.attributes)}, but the new rows have "
             f"{list(values)}; give the same ones"
         )
-    values = {
-        name: _as_kind(values[name], kind, name) for name, kind in manifest.attributes.items()
-    }
+    values = {name: as_kind(values[name], kind, name) for name, kind in manifest.attributes.items()}
     if given_ids is None:
         if manifest.id_kind != "auto":
             raise InputError(
@@ -58,50 +59,39 @@ def label_rows(
         next_id = whole_number(manifest.next_id + n_rows, "the next automatic id", 0, 2**63)
     else:
         row_ids = as_id_kind(given_ids, manifest.id_kind, "ids")
-        require_distinct(row_ids, max_bytes)
+        require_distinct(row_ids, resources.max_bytes, _guess_remedy(source) if ids is None else "")
         # Automatic ids stay clear of any that were given.
         largest = -1 if isinstance(row_ids, Strings) else int(row_ids.max())
         next_id = max(manifest.next_id, largest + 1)
     return replace(manifest, next_id=next_id), NewRows(source, None, row_ids, values, 0, n_rows)
 
 
-def _column(values: Any, name: str, n_rows: int) -> Column:
-    column = open_column(values, name)
-    if len(column) != n_rows:
-        raise InputError(
-            f"{name} has {len(column):,} values for {n_rows:,} rows; give one for each"
-        )
-    return column
-
-
-def _attribute_columns(attributes: Any, n_rows: int) -> Mapping[str, Column]:
-    if not hasattr(attributes, "items"):
-        raise InputError(
-            "attributes must map each name to its values, as a dict or a data frame does"
-        )
-    named = dict(attributes.items())
-    if len(named) > MAX_ATTRIBUTES:
-        raise LimitError(f"there are {len(named)} attributes, and the limit is {MAX_ATTRIBUTES}")
-    for name in named:
-        if not (isinstance(name, str) and 0 < len(name) <= 256):
+def _own_ids(
+    source: Source, manifest: Manifest, attributes: list[str]
+) -> tuple[Column | None, str | None]:
+    """The source's ids and their column's title. A guess gives way to what the user has said."""
+    table, title = source.table, source.table and source.table.id_title
+    if table and table.is_guessed:
+        earlier, guess = plain(manifest.id_column or ""), plain(title or "")
+        if earlier and earlier != guess and earlier in map(plain, table.titles):
             raise InputError(
-                f"an attribute's name is 1 to 256 characters of text, not {name!r:.60}"
+                f"the index's ids came from the column {manifest.id_column!r}, which {source.name} "
+                "has too; choose the column of its ids with id_column= (--id-column)"
             )
-    return {name: _column(values, f"attribute {name!r}", n_rows) for name, values in named.items()}
+        if (
+            guess
+            and guess != earlier
+            and not table.is_titled_id
+            and guess in map(plain, attributes)
+        ):
+            return None, None
+    return source.ids, title or None
 
 
-def _as_kind(column: Column, kind: str, name: str) -> Column:
-    if kind_of(column) == kind:
-        return column
-    if isinstance(column, np.ndarray):
-        if kind == "str" and kind_of(column) == "int":
-            return Strings.of_integers(column)
-        if kind != "str":
-            with np.errstate(invalid="ignore"):
-                converted = column.astype(f"{kind}64")
-                if np.array_equal(converted.astype(column.dtype), column):
-                    return converted
-    raise InputError(
-        f"attribute {name!r} holds {kind} values in this index, and cannot hold these "
-        f"{kind_of(column)} values exactly"
-    )
+def _guess_remedy(source: Source) -> str:
+    if source.table and source.table.is_guessed and source.table.id_position is not None:
+        return (
+            f", or if column {source.table.id_position + 1} holds no ids, name another or none "
+            "with id_column= (--id-column)"
+        )
+    return ""

@@ -1,0 +1,153 @@
+"""Tables as people keep them: which columns are read, and how they meet the index's rows."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from click.testing import CliRunner
+from hashindex.cli.main import main
+
+import hashindex as hi
+from hashindex.errors import InputError
+
+A, B, C = HASHES = ["c3d4e1f0a5968778", "00ff00ff00ff00f0", "9f172786e71f1e00"]
+NAMES = ["a.jpg", "b.jpg", "c.jpg"]
+VECTORS = np.arange(12, dtype=np.float32).reshape(3, 4) ** 2
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved(name, *lines):
+    Path(name).write_text("\n".join(lines))
+    return name
+
+
+def passing(index, **where):
+    return sorted(index.radius_search(A, 64, where=where).ids)
+
+
+def run(line, stdin=None):
+    return CliRunner().invoke(main, line.split(), stdin, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_attributes_from_another_table_follow_its_ids(ending):
+    def build(files, models):
+        frame = pd.DataFrame({"file": files, "model": models})
+        getattr(frame, f"to_{ending}")(f"exif.{ending}", index=False)
+        attributes = {"camera": hi.ColumnFile(f"exif.{ending}", "model")}
+        return hi.build_from_codes(HASHES, "i", ids=NAMES, attributes=attributes, overwrite=True)
+
+    index = build(["c.jpg", "z.jpg", "a.jpg", "b.jpg"], ["Sony", "Leica", "Canon", "Nikon"])
+    assert [passing(index, camera=model) for model in ("Canon", "Sony")] == [["a.jpg"], ["c.jpg"]]
+    with pytest.raises(InputError, match="no row for the id 'b"):
+        build(["c.jpg", "z.jpg", "a.jpg"], list("xyz"))
+    with pytest.raises(InputError, match="several rows for the id 'a"):
+        build([*NAMES, "a.jpg"], list("wxyz"))
+
+
+def test_an_add_reads_the_columns_that_the_build_read():
+    first = saved("first.csv", "id,file,phash,room", f"1,a,{A},007", f"2,b,{B},008")
+    codes = hi.open_codes(first, id_column="file")
+    index = hi.build_from_codes(codes, "i", attributes={"room": first})
+    more = saved("more.csv", "id,file,phash,room", f"3,c,{C},12")
+    with pytest.raises(InputError, match="came from the column 'file'"):
+        index.add(more)
+    index.add(hi.open_codes(more, id_column="file"))
+    assert passing(index, room="12") == ["c"]
+
+
+def test_an_attribute_is_not_guessed_to_be_the_ids():
+    saved("a.csv", "phash,camera", f"{A},Sony", f"{B},Canon")
+    assert "row numbers" in run("build a.csv i --attribute camera").stderr
+    assert run("add i a.csv --replace").exit_code == 0
+    assert passing(hi.open("i"), camera="Canon") == [1, 3]
+    saved("b.csv", "image_id,phash,year", f"2,{A},2020", f"0,{B},2020")
+    assert "column 'image_id'" in run("build b.csv j").stderr
+    saved("c.csv", f"pdq {A}", f"pdq {B}")
+    assert "--id-column" in run("build c.csv k").stderr
+
+
+@pytest.mark.parametrize("short", [C[:9], C[:15], "404"])
+def test_an_index_pads_no_short_hash_unasked(short):
+    index = hi.build_from_codes(HASHES, "i")
+    for call in (index.add, index.search):
+        with pytest.raises(InputError, match=r"line 2 .* leading zeros"):
+            call(saved("more.txt", A, short))
+    padded = [A, short.zfill(16)]
+    for asked in ([A, f"0x{short}"], hi.open_codes("more.txt", n_bits=64, layout="hex")):
+        assert np.array_equal(index.search(asked).distances, index.search(padded).distances)
+
+
+@pytest.mark.parametrize("form", ["tsv", "csv", "jsonl"])
+def test_hits_and_exported_codes_can_be_read_back(form):
+    index = hi.build_from_codes(dict(zip(NAMES, HASHES, strict=True)), "i")
+    hi.export_codes(index, f"out.{form}")
+    assert hi.build_from_codes(f"out.{form}", "j").search(HASHES, 1).ids.ravel().tolist() == NAMES
+    run("delete j --ids -", run(f"search i {B} -r 0 --format {form}").stdout)
+    assert passing(hi.open("j")) == ["a.jpg", "c.jpg"]
+
+
+def test_a_float32_attribute_matches_the_numbers_that_it_prints_as():
+    index = hi.build_from_codes(HASHES, "i", attributes={"score": np.float32([0.1, 0.7, 2**24])})
+    index.add([A], attributes={"score": [0.1]})
+    for tenth in (0.1, np.float32(0.1), float(np.float32(0.1)), (None, 0.1), [0.1, 1e300]):
+        assert passing(index, score=tenth) == [0, 3]
+    assert passing(index, score=(0.7, 1e300)) == [1, 2]
+    assert len(run(f"search i {A} --where score>0.1").stdout.splitlines()) == 3
+    with pytest.raises(InputError, match="exactly"):
+        index.add([A], attributes={"score": [0.123456789012]})
+
+
+def test_gaps_in_numbers_match_nothing_and_placeholders_are_refused():
+    table = saved("a.csv", "file,phash,year", f"a,{A},2020", f"b,{B},", f"c,{C},999")
+    index = hi.build_from_codes(table, "i", attributes={"year": table})
+    assert passing(index, year=(2000, None)) == ["a"]
+    saved(table, "file,phash,year", f"a,{A},2020", f"b,{B},unknown", f"c,{C},999")
+    with pytest.raises(InputError, match="'unknown' among numbers"):
+        hi.build_from_codes(table, "j", attributes={"year": table})
+
+
+def test_a_condition_on_text_that_reads_two_ways_is_refused():
+    index = hi.build_from_codes(HASHES, "i", attributes={"month": ["01", "09", "12"]})
+    with pytest.raises(InputError, match="two values"):
+        passing(index, month=("01", "12"))
+    assert passing(index, month=slice("01", "09")) == [0, 1]
+    assert "holds text" in run(f"search i {A} --where month=1..9").stderr
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"id": NAMES, "emb": list(VECTORS), "lang": "en", "text_hash": "ff"}),
+        pd.DataFrame(VECTORS).assign(doc_id=NAMES),
+        pd.DataFrame(VECTORS, index=NAMES),
+        pd.Series(list(VECTORS), NAMES),
+        pa.table({"id": NAMES, "values": VECTORS.tolist()}),
+    ],
+)
+def test_a_data_frame_gives_its_vectors_and_ids(frame):
+    source = hi.open_vectors(frame)
+    assert np.array_equal(source.read(0, 3), VECTORS) and source.ids.tolist() == NAMES
+
+
+def test_a_data_frame_gives_its_hashes_and_ids():
+    frame = pd.DataFrame({"file": NAMES, "phash": HASHES, "year": 2020})
+    for given in (frame, pd.Series(HASHES, NAMES)):
+        index = hi.build_from_codes(given, "i", overwrite=True)
+        assert index.search(HASHES, 1).ids.ravel().tolist() == NAMES
+
+
+def test_an_unclear_parquet_file_is_refused():
+    pd.DataFrame({"phash": HASHES, "bbox": list(VECTORS)}).to_parquet("a.parquet")
+    assert "several columns" in run("build a.parquet i").stderr
+    pd.DataFrame(VECTORS, columns=list("wxyz")).to_parquet("b.parquet")
+    for options in ("", "--array w"):
+        assert "whole vector" in run(f"build b.parquet i {options}").stderr
+    with pytest.raises(InputError, match="several columns"):
+        hi.open_vectors(pd.DataFrame(VECTORS).assign(lang="en"))
