@@ -6,6 +6,7 @@ from oracle import clustered_codes, groups_within, pairs_within, random_codes, r
 
 import hashindex as hi
 from hashindex.errors import InputError
+from hashindex.sources import spool
 from hashindex.store import manifest
 
 
@@ -82,10 +83,12 @@ def test_indexes_with_different_models_are_not_joined(tmp_path):
         )
 
 
-def test_a_million_equal_codes_form_one_group(tmp_path):
+@pytest.mark.parametrize("max_memory", ["1G", "1M"])
+def test_a_million_equal_codes_form_one_group(tmp_path, monkeypatch, max_memory):
+    monkeypatch.setattr(spool, "_IN_MEMORY_BYTES", 2**20)
     codes = np.zeros((1_000_000, 8), np.uint8)
     codes[5, 0], codes[6] = 1, 255
-    groups = hi.build_from_codes(codes, tmp_path / "i").duplicate_groups(1)
+    groups = hi.build_from_codes(codes, tmp_path / "i", max_memory=max_memory).duplicate_groups(1)
     assert groups.lims.tolist() == [0, 999_999]
     assert np.array_equal(groups.ids, np.delete(np.arange(len(codes)), 6))
 

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from hashindex.kernels.instructions import load_word, prefetch
 from hashindex.kernels.jit import kernel, subroutine
+
+_AHEAD = 16  # rows whose slots are being fetched
 
 
 @subroutine
@@ -21,9 +24,11 @@ def link_pairs(parents: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
 
 
 @kernel
-def list_groups(parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The limits and rows of the groups of two or more, by first row and then by row."""
-    sizes = np.zeros(len(parents), np.int64)
+def list_groups(parents: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The limits and rows of the groups of two or more, by first row and then by row.
+
+    `sizes` is a zero for each row.
+    """
     for row in range(len(parents)):
         parents[row] = parents[parents[row]]  # a parent comes first, so it has its root already
         sizes[parents[row]] += 1
@@ -45,29 +50,46 @@ def list_groups(parents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lims, rows
 
 
+@subroutine
+def _hash(text: np.ndarray, start: int, stop: int) -> np.int64:
+    """32 evenly spread bits."""
+    value = np.uint64(0)
+    while start < stop:
+        is_word = start + 8 <= stop
+        part = np.uint64(load_word(text, start)) if is_word else np.uint64(text[start])
+        value = (value ^ value >> np.uint64(29) ^ part) * np.uint64(0x9E3779B97F4A7C15)
+        start += 8 if is_word else 1
+    return np.int64(value >> np.uint64(32))
+
+
 @kernel
-def find_copies(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """For each of the rows, the first of them that has the same code."""
-    size_bits = 1
-    while 1 << size_bits < 2 * len(rows):
-        size_bits += 1
-    seen = np.zeros(1 << size_bits, np.uint32)  # a row plus one, by open addressing
-    firsts = np.empty(len(rows), np.int64)
-    for at in range(len(rows)):
-        row, value = rows[at], np.uint64(0)
-        for byte in range(codes.shape[1]):
-            value = (value ^ value >> np.uint64(29) ^ codes[row, byte]) * np.uint64(
-                0x9E3779B97F4A7C15
+def link_copies(
+    codes: np.ndarray, seen: np.ndarray, first_position: int, parents: np.ndarray, mask: np.ndarray
+) -> None:
+    """Link each row of the mask to the first that has its code, and leave only those in the mask.
+
+    `seen` is uint32 zeros, more than the rows. It gets a row plus one, by open addressing.
+    """
+    text, width = codes.reshape(-1), codes.shape[1]
+    slots = np.empty(_AHEAD, np.int64)
+    for row in range(-_AHEAD, len(codes)):
+        slot, coming = slots[row % _AHEAD], row + _AHEAD
+        if coming < len(codes):
+            slots[row % _AHEAD] = (
+                _hash(text, coming * width, (coming + 1) * width) * len(seen) >> 32
             )
-        slot = np.int64(value >> np.uint64(64 - size_bits))
-        while True:
-            if not seen[slot]:
-                seen[slot] = row + 1
+            prefetch(seen, slots[row % _AHEAD])
+        bit = np.uint64(1) << np.uint64(row & 63)
+        if row < 0 or not mask[row >> 6] & bit:
+            continue
+        while seen[slot]:
             other, byte = np.int64(seen[slot]) - 1, 0
-            while byte < codes.shape[1] and codes[other, byte] == codes[row, byte]:
+            while byte < width and codes[other, byte] == codes[row, byte]:
                 byte += 1
-            if byte == codes.shape[1]:
+            if byte == width:
+                parents[first_position + row] = first_position + other
+                mask[row >> 6] ^= bit
                 break
-            slot = (slot + 1) & (len(seen) - 1)
-        firsts[at] = other
-    return firsts
+            slot = slot + 1 if slot + 1 < len(seen) else 0
+        else:
+            seen[slot] = row + 1

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from hashindex.budget import require_memory
-from hashindex.kernels.groups import find_copies, link_pairs, list_groups
+from hashindex.execution import spans
+from hashindex.kernels.groups import link_copies, link_pairs, list_groups
 from hashindex.progress import Progress
 from hashindex.results import Groups, Pairs
 from hashindex.search.assembly import bytes_per_id, no_ids
+from hashindex.search.scratch import zeros_within
 from hashindex.search.searcher import Page, Searcher
-from hashindex.store import masks
+from hashindex.store import columns, masks
 from hashindex.store.snapshot import Snapshot
 
 PairFinder = Callable[[Searcher, Searcher | None, int, Progress], Iterator[Pairs]]
@@ -68,16 +70,19 @@ def find_groups(
 ) -> Groups:
     """Copies of a code are linked first and then left out, or n of them would make n² pairs."""
     snapshot = searcher.snapshot
-    require_memory(48 * snapshot.starts[-1], "grouping", "stream the pairs with iter_duplicates")
-    parents = np.arange(snapshot.starts[-1])
+    n_rows, max_bytes = snapshot.starts[-1], searcher.max_bytes // 4
+    parents = zeros_within(n_rows, np.int64, max_bytes)
+    for start, stop in spans(n_rows, columns.BATCH_ROWS):
+        parents[start:stop] = np.arange(start, stop)
     distinct = {}
     for search in searcher.segments:
-        segment = search.segment
-        rows = masks.rows_of(search.mask, 0, segment.n_rows)
-        firsts = find_copies(segment.codes, rows)
-        parents[rows + search.start] = firsts + search.start
-        distinct[search.start] = masks.mask_of(rows[rows == firsts], segment.n_rows)
+        segment, mask = search.segment, masks.full_mask(search.segment.n_rows)
+        distinct[search.start] = mask = mask if search.mask is None else mask & search.mask
+        seen = zeros_within(3 * search.n_allowed, np.uint32, max_bytes)
+        link_copies(segment.codes, seen, search.start, parents, mask)
+        del seen
     for pairs in find_pairs(searcher.narrowed(distinct), None, radius, progress):
         link_pairs(parents, pairs.left, pairs.right)
-    lims, positions = list_groups(parents)
+    lims, positions = list_groups(parents, zeros_within(n_rows, np.int64, max_bytes))
+    require_memory(len(positions) * bytes_per_id(snapshot), "the groups", "filter the rows")
     return Groups(lims, snapshot.ids_at(positions))

@@ -1,4 +1,4 @@
-"""Collects parsed rows, in a temporary file once they would strain memory."""
+"""Collects values, in a temporary file once they would strain memory."""
 
 import mmap
 import tempfile
@@ -29,17 +29,17 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise StorageError(
-                f"cannot keep parsed rows in {tempfile.gettempdir()}: {error.strerror}; "
+                f"cannot keep a temporary file in {tempfile.gettempdir()}: {error.strerror}; "
                 "free some space or set TMPDIR"
             ) from None
         self._parts.clear()
 
-    def finish(self) -> np.ndarray:
+    def finish(self, access: int = mmap.ACCESS_READ) -> np.ndarray:
         """All values, flat."""
         if self._file is None:
             return np.concatenate([np.empty(0, self._dtype), *self._parts])
         with self._file:
-            pages = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+            pages = mmap.mmap(self._file.fileno(), 0, access=access)
         return np.frombuffer(pages, self._dtype)
 
 
