@@ -6,21 +6,15 @@ python -m benchmarks.adds
 import argparse
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import hashindex as hi
 from benchmarks.report import hardware, table, write_section
+from benchmarks.timing import timed
 
 N_QUERIES = 1_000
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def replace_one_file(folder):
@@ -39,8 +33,8 @@ def add_one_by_one(index, codes, folder):
     """A row of the table for each fifth of the adds."""
     rows = []
     for numbers in np.array_split(np.arange(len(codes)), 5):
-        times = 1e3 * np.array([seconds(lambda n=n: index.add(codes[n : n + 1])) for n in numbers])
-        floor = 1e3 * np.median([seconds(lambda: replace_one_file(folder)) for _ in range(50)])
+        times = 1e3 * np.array([timed(index.add, codes[n : n + 1])[0] for n in numbers])
+        floor = 1e3 * np.median([timed(replace_one_file, folder)[0] for _ in range(50)])
         figures = np.median(times), times.mean(), times.max(), floor
         span = f"{numbers[0] + 1:,} to {numbers[-1] + 1:,}"
         rows.append([span, *(f"{ms:.2f}" for ms in figures), index.info()["segments"]])
@@ -60,7 +54,7 @@ def compare_searches(grown, fresh, queries):
         for calls, batches in ("one batch", [queries]), ("one query a call", queries[:, None]):
 
             def run(index, search=search, batches=batches):
-                return seconds(lambda: [search(index, batch) for batch in batches])
+                return timed(lambda: [search(index, batch) for batch in batches])[0]
 
             after, new = np.min([(run(grown), run(fresh)) for _ in range(7)], axis=0)
             each = (f"{1e6 * total / len(queries):.2f}" for total in (after, new))

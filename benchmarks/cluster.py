@@ -10,7 +10,6 @@ import logging
 import os
 import shutil
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +18,8 @@ import zarr
 from distributed import Client, LocalCluster
 
 import hashindex as hi
-from benchmarks.adds import seconds
 from benchmarks.report import hardware, table, write_section
+from benchmarks.timing import timed
 from hashindex.store.manifest import MAX_SEGMENT_ROWS
 
 N_VECTORS, DIMENSIONS, CHUNK_ROWS = 4_000_000, 128, 31_250
@@ -49,20 +48,19 @@ def pin_to(core):
 
 def compare_builds(folder, executors):
     """A table, the training time, and each build's seconds on one worker and on two."""
-    vectors, start = folder / "vectors.zarr", time.perf_counter()
-    hasher = hi.ASH(64).fit(vectors)
-    training = time.perf_counter() - start
+    vectors = folder / "vectors.zarr"
+    training, hasher = timed(hi.ASH(64).fit, vectors)
     builds = {
         "vectors": partial(hi.build, vectors, hasher=hasher),
         "codes": partial(hi.build_from_codes, folder / "codes.npy"),
     }
 
-    def timed(name, executor):
+    def build(name, executor):
         shutil.rmtree(folder / name, ignore_errors=True)
-        return seconds(partial(builds[name], folder / name, executor=executor))
+        return timed(builds[name], folder / name, executor=executor)[0]
 
     times = {
-        name: np.min([[timed(name, each) for each in executors] for _ in range(3)], axis=0)
+        name: np.min([[build(name, each) for each in executors] for _ in range(3)], axis=0)
         for name in builds
     }
     titles = f"{N_VECTORS:,} × {DIMENSIONS} float32 in Zarr, fitted ASH", f"{N_CODES:,} codes"
@@ -88,7 +86,7 @@ def compare_searches(folder, client):
     for title, search in searches.items():
         shared = partial(search, executor=client)
         assert all(map(np.array_equal, shared(), search()))
-        here, there = np.min([(seconds(search), seconds(shared)) for _ in range(2)], axis=0)
+        here, there = np.min([(timed(search)[0], timed(shared)[0]) for _ in range(2)], axis=0)
         rows.append([title, f"{1e3 * here:,.2f}", f"{1e3 * there:,.2f}", f"{there / here:.2f}x"])
         times.append(there)
     return table(["Search", "Two threads, ms", "Two workers", "Cost"], rows), times[0]

@@ -15,7 +15,7 @@ from benchmarks.report import table, write_section
 from benchmarks.speed import peers
 from benchmarks.speed.commands import HASHINDEX, run
 from benchmarks.speed.corpora import Corpus
-from benchmarks.speed.timing import duration, fastest, gain
+from benchmarks.timing import duration, fastest, gain
 
 LEAST_PRECISION, LEAST_GAIN = 0.70, 2
 N_SCANNED = 50_000

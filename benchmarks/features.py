@@ -8,12 +8,9 @@ With no section it runs them all. It needs 6 GB of temporary files. With `--rows
 import argparse
 import hashlib
 import json
-import logging.handlers
 import os
-import queue
 import shutil
 import tempfile
-import time
 from collections import defaultdict
 from functools import cache, partial
 from pathlib import Path
@@ -31,28 +28,14 @@ from benchmarks.feature_data import ATTRIBUTES, DIMENSIONS, Collection
 from benchmarks.report import hardware, table, write_section
 from benchmarks.speed.commands import HASHINDEX
 from benchmarks.speed.scale import watched
-from benchmarks.speed.timing import digits, duration
+from benchmarks.timing import digits, duration, fastest
 from hashindex import tabulation
 from hashindex.hashers.registry import METHODS
 
 SIZES = (1_000, 100_000, 10_000_000)
-MOST_ROWS = {"neighbors": 1_000_000}  # partitioning 10M rows would double the whole run
 HEADER = ["Feature", "Rows", "Library", "Command", "Its memory", "Beside", "Its time", "Gain"]
 N_BITS = 16
 N_QUERIES = 1_000
-COMPILED = queue.SimpleQueue()  # a log record for each kernel; a run that adds one is not counted
-
-
-def best(call, reset=lambda: None):
-    """The shortest of up to five runs, and the call's result. Only quick calls are repeated."""
-    times = []
-    while len(times) < 5 and sum(times) < (0.15 if len(times) > 1 else 0.7):
-        reset()
-        n_compiled, start = COMPILED.qsize(), time.perf_counter()
-        result = call()
-        if COMPILED.qsize() == n_compiled:
-            times.append(time.perf_counter() - start)
-    return min(times), result
 
 
 def row(feature, seconds, command, beside, its_seconds):
@@ -106,9 +89,9 @@ def faiss_itq(vectors):
 
 def fits(data):
     """A fit reads a sample, so past 100k rows only the sampling is new, and ITQ shows that."""
-    peer, _ = best(lambda: faiss_itq(data.vectors))
+    peer, _ = fastest(lambda: faiss_itq(data.vectors))
     for method in METHODS if data.n_rows <= 100_000 else ["itq"]:
-        seconds, _ = best(partial(METHODS[method](N_BITS).fit, data.vectors_file))
+        seconds, _ = fastest(partial(METHODS[method](N_BITS).fit, data.vectors_file))
         command = ["build", data.vectors_file, data.folder / f"{method}.hx", "--method", method]
         is_timed = method in ("ash", "bae", "itq")  # the command adds the same to every method
         command = [*command, "--bits", N_BITS] if is_timed else None
@@ -122,10 +105,10 @@ def fitted(method):
 
 def hashers(data):
     encoder, target = faiss_itq(data.vectors[:1_000]), data.folder / "encoded.npy"
-    peer, _ = best(lambda: encoder.sa_encode(data.vectors))
+    peer, _ = fastest(lambda: encoder.sa_encode(data.vectors))
     for method in METHODS:
         hasher, model = fitted(method), data.folder / "model.hx"
-        seconds, codes = best(partial(hasher.transform, data.vectors))
+        seconds, codes = fastest(partial(hasher.transform, data.vectors))
         if method not in ("ash", "bae", "itq"):
             yield row(method, seconds, None, "Faiss's ITQ", peer)
             continue
@@ -147,10 +130,10 @@ def outputs(data):
                 for hits in index.iter_search(queries, 1_000):
                     file.writelines(tabulation.lines(hits._fields, hits, form))
 
-        search, _ = best(partial(index.search, queries, 1_000))
+        search, _ = fastest(partial(index.search, queries, 1_000))
         command = ["search", path, queries, "-k", 1_000, "--format"]
         for form in ("tsv", "csv", "jsonl") if kind == "strings" else ("tsv",):
-            seconds, _ = best(partial(write, form))
+            seconds, _ = fastest(partial(write, form))
             assert_equal(sink.read_bytes().count(b"\n"), n_hits)
             yield row(f"{form}, ids as {kind}", seconds, [*command, form], "`search`", search)
     yield row("table, ids as strings", None, [*command, "table"], "`search`", search)
@@ -164,10 +147,10 @@ def exports(data):
         "pyarrow, hashes": lambda: data.written("peer.csv", columns.select([1])),
         "pyarrow, both": lambda: data.written("peer.csv", columns),
     }
-    peers = {name: best(call)[0] for name, call in peers.items()}
+    peers = {name: fastest(call)[0] for name, call in peers.items()}
     for ending, peer in {"npy": 0, "zarr": 0, "txt": 1, "csv": 2, "jsonl": 2}.items():
         target = data.folder / f"export.{ending}"
-        seconds, _ = best(partial(hi.export_codes, index, target, overwrite=True))
+        seconds, _ = fastest(partial(hi.export_codes, index, target, overwrite=True))
         command = ["encode", data.named, "-o", target, "--overwrite"]
         yield row(f".{ending}", seconds, command, *list(peers.items())[peer])
         if ending == "jsonl":
@@ -184,15 +167,15 @@ def builds(data):
 
     def timed(source, **options):
         call = partial(hi.build_from_codes, source, target, **options)
-        seconds, index = best(call, partial(remove, target))
+        seconds, index = fastest(call, reset=partial(remove, target))
         assert_equal(len(index), data.n_rows)
         remove(target)
         return seconds
 
     plain = timed(data.codes_file, tables=0)
-    reading, _ = best(partial(read_csv, data.table_file))
+    reading, _ = fastest(partial(read_csv, data.table_file))
     command = ["build", data.codes_file, target, "--codes", "--tables=0"]
-    peer, _ = best(lambda: save(flat(np.load(data.codes_file)), data.folder / "peer"))
+    peer, _ = fastest(lambda: save(flat(np.load(data.codes_file)), data.folder / "peer"))
     yield row("codes, no tables", plain, command, "Faiss's flat, saved", peer)
     seconds, command = timed(data.table_file), ["build", data.table_file, target]
     yield row("CSV with string ids", seconds, command, "pyarrow's read", reading)
@@ -228,12 +211,14 @@ def searches(data):
         ),
         ("a tenth of the ids allowed", {"allow": allowed}, ["--allow", allowed], tenth),
     ):
-        seconds, found = best(lambda o=options: hi.open(data.named).search(queries, 10, **o))
+        seconds, found = fastest(lambda o=options: hi.open(data.named).search(queries, 10, **o))
         bitmap = None if passing is None else np.packbits(passing, bitorder="little")
         parameters = faiss.SearchParameters()
         if bitmap is not None:
             parameters.sel = selector = faiss.IDSelectorBitmap(bitmap)  # noqa: F841
-        theirs, (distances, _) = best(partial(peer.search, queries[:n_peer], 10, params=parameters))
+        theirs, (distances, _) = fastest(
+            partial(peer.search, queries[:n_peer], 10, params=parameters)
+        )
         assert_array_equal(found.distances[:n_peer], distances)
         yield row(feature, seconds, command + flags, "Faiss's flat", theirs * N_QUERIES / n_peer)
 
@@ -244,14 +229,14 @@ def writes(data):
     chosen = data.table.take(np.arange(n_changed) * 100)
     fresh = chosen.set_column(0, "file", pc.binary_join_element_wise("new", chosen["file"], "/"))
     peer = flat(data.codes)
-    saving, _ = best(partial(save, peer, data.folder / "peer"))
+    saving, _ = fastest(partial(save, peer, data.folder / "peer"))
 
     def restore():
         remove(copy)
         shutil.copytree(data.named, copy, copy_function=os.link)  # no write changes a file
 
     def timed(feature, change, command, n_after, reset=restore, beside=("Faiss's save", saving)):
-        seconds, _ = best(lambda: change(hi.open(copy)), reset)
+        seconds, _ = fastest(lambda: change(hi.open(copy)), reset=reset)
         assert_equal(len(hi.open(copy)), n_after)
         reset()
         return row(feature, seconds, command, *beside)
@@ -279,26 +264,26 @@ def writes(data):
         for file in files_of(data.named):
             sync(shutil.copyfile(file, data.folder / "peer"))
 
-    beside, n_left = ("a synced copy", best(copy_files)[0]), data.n_rows - n_changed
+    beside, n_left = ("a synced copy", fastest(copy_files)[0]), data.n_rows - n_changed
     yield timed("compact", hi.Index.compact, ["compact", copy], n_left, with_gaps, beside)
     remove(copy)
-    hashing, _ = best(lambda: list(map(checksum, files_of(data.named))))
-    seconds, _ = best(hi.open(data.named).verify)
+    hashing, _ = fastest(lambda: list(map(checksum, files_of(data.named))))
+    seconds, _ = fastest(hi.open(data.named).verify)
     yield row("verify", seconds, ["verify", data.named], "reading and xxHash", hashing)
 
 
 def groups(data):
     index = hi.open(data.named)
-    pairing, pairs = best(partial(index.duplicates, 2))
-    seconds, found = best(partial(index.duplicate_groups, 2))
+    pairing, pairs = fastest(partial(index.duplicates, 2))
+    seconds, found = fastest(partial(index.duplicate_groups, 2))
     assert_equal(set(found.ids), {*pairs.left, *pairs.right})
     command = ["duplicates", data.named, "--radius", 2, "--groups"]
     yield row("groups within 2", seconds, command, "listing the pairs", pairing)
     same = data.saved("same.npy", np.repeat(data.codes[:1], data.n_rows, axis=0))
     index = hi.build_from_codes(same, data.folder / "same.hx")
-    seconds, found = best(partial(index.duplicate_groups, 2))
+    seconds, found = fastest(partial(index.duplicate_groups, 2))
     assert_array_equal(found.lims, [0, data.n_rows])
-    peer, _ = best(lambda: np.unique(np.load(same).view(np.uint64), return_inverse=True))
+    peer, _ = fastest(lambda: np.unique(np.load(same).view(np.uint64), return_inverse=True))
     command = ["duplicates", index.path, "--radius", 2, "--drop"]
     yield row("all rows equal", seconds, command, "`numpy.unique`", peer)
     remove(index.path)
@@ -308,12 +293,12 @@ def neighbors(data):
     """Stored vectors and a recall target. Faiss's scan is exact, and needs no build."""
     vectors, path = data.vectors, data.folder / "stored.hx"
     queries = np.float32(vectors[:100] + np.random.default_rng(4).normal(size=(100, DIMENSIONS)))
-    copying, _ = best(lambda: sync(shutil.copyfile(data.vectors_file, data.folder / "peer")))
+    copying, _ = fastest(lambda: sync(shutil.copyfile(data.vectors_file, data.folder / "peer")))
     call = partial(hi.build, data.vectors_file, path, store_vectors=True)
-    seconds, index = best(call, partial(remove, path))
+    seconds, index = fastest(call, reset=partial(remove, path))
     yield row("build", seconds, None, "a synced copy", copying)
-    peer, (_, nearest) = best(partial(faiss.knn, queries, vectors, 10))
-    seconds, found = best(partial(index.search, queries, 10, recall=0.95))
+    peer, (_, nearest) = fastest(partial(faiss.knn, queries, vectors, 10))
+    seconds, found = fastest(partial(index.search, queries, 10, recall=0.95))
     recall = (found.ids[:, :, None] == nearest[:, None]).sum() / nearest.size
     command = ["search", path, data.saved("near.npy", queries), "--recall=0.95"]
     beside = f"`faiss.knn`; {recall:.1%} of its hits found"
@@ -323,11 +308,11 @@ def neighbors(data):
 
 def evaluation(data):
     """Faiss only finds the true neighbours, which is one step of an evaluation."""
-    peer, _ = best(lambda: faiss.knn(data.vectors[:100], data.vectors, 10))
+    peer, _ = fastest(lambda: faiss.knn(data.vectors[:100], data.vectors, 10))
     labels = data.saved("labels.npy", np.digitize(data.vectors[:, 0], [-4, 0, 4]))
     command = ["evaluate", data.vectors_file, "--method=itq", "--n-queries=100", "--bits", N_BITS]
     options = {"methods": ["itq"], "bits": [N_BITS], "n_queries": 100, "labels": labels}
-    seconds, _ = best(partial(hi.evaluate, data.vectors_file, **options))
+    seconds, _ = fastest(partial(hi.evaluate, data.vectors_file, **options))
     yield row("ITQ, with labels", seconds, [*command, "--labels", labels], "`faiss.knn`", peer)
 
 
@@ -342,17 +327,11 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}")
-    logger = logging.getLogger("hashindex.compile")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(logging.handlers.QueueHandler(COMPILED))
     results = {name: defaultdict(list) for name in options.sections or SECTIONS}
     for n_rows in options.rows or SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            shared = Collection(n_rows, Path(folder))
+            data = Collection(n_rows, Path(folder))
             for name, by_feature in results.items():
-                data = shared
-                if n_rows > MOST_ROWS.get(name, n_rows):
-                    data = Collection(MOST_ROWS[name], Path(tempfile.mkdtemp(dir=folder)))
                 for feature, *cells in SECTIONS[name](data):
                     by_feature[feature].append([feature, f"{data.n_rows:,}", *cells])
                     print(name, *by_feature[feature][-1], sep=" | ", flush=True)

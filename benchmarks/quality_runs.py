@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 
@@ -10,6 +9,7 @@ import numpy as np
 
 import hashindex as hi
 from benchmarks import datasets
+from benchmarks.timing import timed
 from hashindex.evaluation.trial import Trial
 from hashindex.evaluation.truth import exact_neighbors, number_labels
 from hashindex.execution import thread_count
@@ -71,11 +71,11 @@ def kept(measure, *key):
     """`measure(*key)`, from the cache folder if an earlier run finished it."""
     path = FOLDER / ("_".join(map(str, (measure.__name__, *key))).replace(", ", "-") + ".json")
     if not path.exists():
-        started, result = time.perf_counter(), json.dumps(measure(*key))
+        seconds, result = timed(measure, *key)
         FOLDER.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".tmp").write_text(result)
+        path.with_suffix(".tmp").write_text(json.dumps(result))
         path.with_suffix(".tmp").replace(path)
-        print(f"{path.stem}: {time.perf_counter() - started:.0f} s", file=sys.stderr, flush=True)
+        print(f"{path.stem}: {seconds:.0f} s", file=sys.stderr, flush=True)
     return json.loads(path.read_text())
 
 
@@ -114,9 +114,5 @@ def training_seconds(name, n_bits):
     seconds = {}
     for method in (hi.ASH, hi.DPH):
         method(n_bits).fit(rows[:500])  # loads the kernels
-        started = time.perf_counter()
-        method(n_bits, metric=data.metric).fit(rows)
-        seconds[method.__name__] = time.perf_counter() - started
-    started = time.perf_counter()
-    opq.train(rows)
-    return seconds | {"OPQ": time.perf_counter() - started, "rows": len(rows)}
+        seconds[method.__name__] = timed(method(n_bits, metric=data.metric).fit, rows)[0]
+    return seconds | {"OPQ": timed(opq.train, rows)[0], "rows": len(rows)}

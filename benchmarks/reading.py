@@ -1,13 +1,14 @@
 """Times each input format beside the library that people read it with.
 
 python -m benchmarks.reading [--text-rows N] [--vector-rows N] [--only WORD] [--folder PATH]
+
+With the default rows and every format, it writes the table of docs/inputs.md.
 """
 
 import argparse
 import contextlib
 import json
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,15 +19,18 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet as pq
 import zarr
 from zarr.codecs import BloscCodec
 
 import hashindex as hi
+from benchmarks.report import hardware, table, write_section
+from benchmarks.timing import duration, fastest, gain
 from hashindex.execution import run_tasks, spans, thread_count
 from hashindex.sources.base import Source
 
-DIMENSIONS = 128
+TEXT_ROWS, VECTOR_ROWS, DIMENSIONS = 10_000_000, 500_000, 128
 BATCH_ROWS = 65_536
 
 
@@ -62,7 +66,7 @@ def text_cases(n_rows: int) -> Iterator[Case]:
     random = np.random.default_rng(0)
     narrow = random.integers(0, 256, (n_rows, 8), np.uint8)
     wide = random.integers(0, 256, (n_rows, 32), np.uint8)
-    lines, table = (
+    lines, pairs = (
         partial(read_strings, names=["hash"]),
         partial(read_strings, names=["id", "hash"]),
     )
@@ -72,13 +76,18 @@ def text_cases(n_rows: int) -> Iterator[Case]:
             f"{bits}.txt", f"hex lines, {bits} bits", codes, write, "pyarrow, as strings", lines
         )
     write = partial(write_csv, codes=narrow, named=True)
-    yield Case("ids.csv", "CSV of id and 64-bit hash", narrow, write, "pyarrow, as strings", table)
+    yield Case("ids.csv", "CSV of id and 64-bit hash", narrow, write, "pyarrow, as strings", pairs)
     few = narrow[: max(1, n_rows // 10)]
 
     def write_json(path: Path) -> None:
         hashes = enumerate(hex_strings(few).to_pylist())
         path.write_text(json.dumps({f"photos/{row}.jpg": value for row, value in hashes}))
 
+    def write_records(path: Path) -> None:
+        hashes = enumerate(hex_strings(few).to_pylist())
+        path.write_text("".join(f'{{"id":"photos/{n}.jpg","hash":"{h}"}}\n' for n, h in hashes))
+
+    yield Case("ids.jsonl", "JSON lines", few, write_records, "pyarrow", pa.json.read_json)
     yield Case(
         "ids.json",
         "imagededup JSON",
@@ -170,27 +179,15 @@ def read_all(case: Case, path: Path, check: bool = False) -> None:
     )
 
 
-def best_time(work: Callable[[], Any], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text-rows", type=int, default=10_000_000)
-    parser.add_argument("--vector-rows", type=int, default=500_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--text-rows", type=int, default=TEXT_ROWS)
+    parser.add_argument("--vector-rows", type=int, default=VECTOR_ROWS)
     parser.add_argument("--only", default="", help="a word in the format's title")
     parser.add_argument("--folder", type=Path, help="keep the generated files here, and reuse them")
     arguments = parser.parse_args()
     pa.set_cpu_count(thread_count(None))
-    print(f"{thread_count(None)} threads, best of {arguments.repeats}, files in the page cache\n")
-    print("| Format | Rows | hashindex, ms | Peer | Peer, ms | Time against the peer's |")
-    print("|---|---:|---:|---|---:|---:|")
+    rows = []
     with contextlib.ExitStack() as stack:
         folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
@@ -200,13 +197,15 @@ def main() -> None:
             if not (path := folder / f"{len(case.expected)}-{case.file}").exists():
                 case.write(path)
             read_all(case, path, check=True)
-            ours = best_time(partial(read_all, case, path), arguments.repeats)
-            theirs = best_time(partial(case.peer_read, path), arguments.repeats)
-            print(
-                f"| {case.title} | {len(case.expected):,} | {1e3 * ours:,.1f} | {case.peer} "
-                f"| {1e3 * theirs:,.1f} | {ours / theirs:.2f}× |",
-                flush=True,
-            )
+            ours = fastest(read_all, case, path, least=5)[0]
+            theirs = fastest(case.peer_read, path, least=5)[0]
+            times = duration(ours), case.peer, duration(theirs), gain(theirs / ours)
+            rows.append([case.title, f"{len(case.expected):,}", *times])
+    text = table(["Format", "Rows", "hashindex", "Peer", "Its time", "Gain"], rows)
+    if arguments.only or (arguments.text_rows, arguments.vector_rows) != (TEXT_ROWS, VECTOR_ROWS):
+        print(text)
+    else:
+        write_section("inputs.md", "reading", f"{text}\n\n{hardware('pyarrow', 'zarr', 'h5py')}")
 
 
 if __name__ == "__main__":

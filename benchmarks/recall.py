@@ -21,11 +21,11 @@ from threadpoolctl import threadpool_limits
 import hashindex as hi
 from benchmarks import datasets, recall_report
 from benchmarks import recall_peers as peers
+from benchmarks.timing import fastest
 
 CODE_BITS = (128,)
 TARGETS, KS, METRICS = (0.9, 0.95, 0.99), (1, 10, 100), ("l2", "cosine", "ip")
 _SINGLE_QUERIES = 300
-_SETTLED_SECONDS = 0.6  # a longer run is not repeated
 
 load = cache(datasets.load)
 
@@ -89,17 +89,11 @@ def compile_kernels():
         hi.build(rows, folder, store_vectors=True)
 
 
-def best_rate(search, queries, repeats):
+def best_rate(search, queries, least):
     """Queries a second, and the ids found."""
-    seconds = []
-    search(queries[:2])  # compiles, or loads, any kernel
-    for _ in range(repeats):
-        start = time.perf_counter()
-        ids = search(queries)[1]
-        seconds.append(time.perf_counter() - start)
-        if seconds[-1] > _SETTLED_SECONDS:
-            break
-    return len(queries) / min(seconds), ids
+    search(queries[:2])  # loads any kernel
+    seconds, found = fastest(search, queries, seconds=0, least=least)
+    return len(queries) / seconds, found[1]
 
 
 def point(name, search, queries, repeats=3):
@@ -112,7 +106,7 @@ def single_rate(search, queries):
     def one_by_one(queries):
         return [search(query[None]) for query in queries]
 
-    return best_rate(one_by_one, queries[:_SINGLE_QUERIES], 2)[0]
+    return best_rate(one_by_one, queries[:_SINGLE_QUERIES], 3)[0]
 
 
 def code_indexes(name):

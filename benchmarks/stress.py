@@ -15,6 +15,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -170,7 +171,7 @@ def unnamed_parts(path):
 
 def build_to_damage(path, rng):
     """An index with every kind of file, and queries for it."""
-    vectors = rng.normal(size=(6_100, 24)).astype(np.float32)
+    vectors = rng.normal(size=(17_100, 24)).astype(np.float32)
     names = np.array([f"row {row}" for row in range(len(vectors))])
 
     def labels(rows):
@@ -178,11 +179,13 @@ def build_to_damage(path, rng):
         attributes = {"year": numbers % 9, "size": numbers / 7, "kind": (numbers % 5).astype(str)}
         return {"ids": names[rows], "attributes": attributes}
 
-    old, new = slice(6_000), slice(6_000, None)
-    index = hi.build(vectors[old], path, hasher=hi.LSH(45), threads=1, **labels(old))
+    old, new = slice(17_000), slice(17_000, None)  # enough for cells
+    index = hi.build(
+        vectors[old], path, hasher=hi.LSH(45), store_vectors=True, threads=1, **labels(old)
+    )
     index.add(vectors[new], **labels(new))
     index.delete(names[::17])
-    return vectors[::200], names[1::50]
+    return vectors[::600], names[1::50]
 
 
 def use(index, queries, names):
@@ -193,6 +196,9 @@ def use(index, queries, names):
         reads.append(lambda options=options: index.search(queries, 20, **options))
         reads.append(lambda options=options: index.search(queries[0], 10**4, **options))
         reads.append(lambda options=options: index.radius_search(queries, 9, **options))
+    for scoring in ({"scoring": "asymmetric"}, {"rerank": 40}, {"recall": 0.9}):
+        for options in filters[:2]:
+            reads.append(partial(index.search, queries, **scoring, **options))
     for read in reads:
         with suppress(DamagedIndexError):
             read()

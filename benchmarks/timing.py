@@ -1,22 +1,42 @@
 """Times calls, and words the results."""
 
+import logging.handlers
 import math
+import queue
 import statistics
 import time
 
+_COMPILED = queue.SimpleQueue()  # a log record for each kernel that this process compiles
+logging.getLogger("hashindex.compile").setLevel(logging.INFO)
+logging.getLogger("hashindex.compile").addHandler(logging.handlers.QueueHandler(_COMPILED))
 
-def _repeat(call, args, options, seconds, least):
-    times = []
-    while sum(times) < seconds or (len(times) < least and sum(times) < 2):
-        start = time.perf_counter()
-        result = call(*args, **options)
-        times.append(time.perf_counter() - start)
+
+def timed(call, *args, **options):
+    """The seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = call(*args, **options)
+    return time.perf_counter() - start, result
+
+
+def _repeat(call, args, options, seconds, least, reset=None):
+    """A run that compiles a kernel is not counted."""
+    times, spent = [], 0
+    while not times or spent < seconds or (len(times) < least and sum(times) < 2):
+        n_compiled = _COMPILED.qsize()
+        resetting = timed(reset)[0] if reset else 0
+        elapsed, result = timed(call, *args, **options)
+        if _COMPILED.qsize() == n_compiled:
+            times.append(elapsed)
+            spent += resetting + elapsed
     return times, result
 
 
-def fastest(call, *args, seconds=0.25, least=2, **options):
-    """The shortest of repeated runs, and the call's result. A run of over 2 s is not repeated."""
-    times, result = _repeat(call, args, options, seconds, least)
+def fastest(call, *args, seconds=0.25, least=2, reset=None, **options):
+    """The shortest of the runs that fill `seconds`, and the call's result.
+
+    There are `least` runs, unless they take over 2 s. `reset` runs before each, untimed.
+    """
+    times, result = _repeat(call, args, options, seconds, least, reset)
     return min(times), result
 
 

@@ -14,7 +14,7 @@ from benchmarks import datasets
 from benchmarks.report import table
 from benchmarks.speed.corpora import learned
 from benchmarks.speed.scans import M, uniform
-from benchmarks.speed.timing import duration, fastest, overhead
+from benchmarks.timing import duration, fastest, overhead
 from hashindex.execution import spans, thread_count
 from hashindex.hashers.encoders import BentPlanes
 

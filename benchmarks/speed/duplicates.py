@@ -1,7 +1,6 @@
 """All pairs within a radius, and filtered searches."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from benchmarks.report import table
 from benchmarks.speed import peers
 from benchmarks.speed.corpora import Corpus, random_bytes
 from benchmarks.speed.scans import BATCH, M
-from benchmarks.speed.timing import duration, fastest, gain, overhead
+from benchmarks.timing import duration, fastest, gain, overhead, timed
 from hashindex.results import Matches
 
 CORPORA = [Corpus("copies", M, 64), Corpus("copies", 10 * M, 64), Corpus("copies", M, 256)]
@@ -111,6 +110,4 @@ def filters():
 def _first_use(path, queries, options):
     index = hi.open(path, threads=1)
     index.search(queries)
-    start = time.perf_counter()
-    index.search(queries, **options)
-    return time.perf_counter() - start
+    return timed(index.search, queries, **options)[0]

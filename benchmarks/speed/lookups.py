@@ -1,7 +1,6 @@
 """Lookups through the tables, building them, and the choice between probe and scan."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import faiss
@@ -12,7 +11,7 @@ from benchmarks.report import table
 from benchmarks.speed import peers
 from benchmarks.speed.corpora import Corpus, HashLists, learned, short
 from benchmarks.speed.scans import M, time_batch, uniform
-from benchmarks.speed.timing import digits, duration, fastest, gain, overhead, typical
+from benchmarks.timing import digits, duration, fastest, gain, overhead, timed, typical
 
 SKEWED = Corpus("skewed", M, 64)
 
@@ -58,9 +57,8 @@ def against_faiss(corpus, radii, table_counts, queries_for):
 def _build_and_remove(codes):
     """The seconds that a build takes, until it is durable, and its bytes."""
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        size = hi.build_from_codes(codes, Path(folder, "index"), threads=1).info()["bytes"]
-        return time.perf_counter() - start, size
+        seconds, index = timed(hi.build_from_codes, codes, Path(folder, "index"), threads=1)
+        return seconds, index.info()["bytes"]
 
 
 def _lookup_and_build(n_bits, radii, table_counts):

@@ -1,14 +1,13 @@
 """Faiss and USearch at their fastest exact settings, and checks that all answers agree."""
 
 import math
-import time
 
 import faiss
 import numpy as np
 from usearch.index import MetricKind
 from usearch.index import search as usearch_search
 
-from benchmarks.speed.timing import fastest
+from benchmarks.timing import fastest, timed
 
 # Faiss's flat index takes queries 32 at a time, so more of them cost no less each.
 FLAT_QUERIES = 32
@@ -49,9 +48,8 @@ def range_search(index, queries, radius, matches):
     """Seconds a query for a flat or multi-hash index, on as many queries as take about 0.3 s."""
     if isinstance(index, faiss.IndexBinaryMultiHash):
         index.nflip = radius // index.nhash
-    start = time.perf_counter()
-    index.range_search(queries[:4], radius + 1)  # its bound is strict
-    count = min(len(queries), max(FLAT_QUERIES, int(1.2 / (time.perf_counter() - start))))
+    trial, _ = timed(index.range_search, queries[:4], radius + 1)  # its bound is strict
+    count = min(len(queries), max(FLAT_QUERIES, int(1.2 / trial)))
     seconds, (lims, _, ids) = fastest(lambda: index.range_search(queries[:count], radius + 1))
     np.testing.assert_array_equal(lims, matches.lims[: count + 1])
     owners = np.repeat(np.arange(count), np.diff(lims.astype(np.int64))) << 40
@@ -64,9 +62,7 @@ def multi_hash(codes, n_tables):
     faiss.omp_set_num_threads(1)
     n_bits = 8 * codes.shape[1]
     index = faiss.IndexBinaryMultiHash(n_bits, n_tables, n_bits // n_tables)
-    start = time.perf_counter()
-    index.add(codes)
-    return index, time.perf_counter() - start
+    return index, timed(index.add, codes)[0]
 
 
 def is_worth_trying(index, radius):

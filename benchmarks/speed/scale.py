@@ -16,7 +16,7 @@ from benchmarks.speed.commands import HASHINDEX
 from benchmarks.speed.corpora import FOLDER, Corpus, random_bytes, short
 from benchmarks.speed.lookups import time_lookup
 from benchmarks.speed.scans import M
-from benchmarks.speed.timing import duration, fastest, gain
+from benchmarks.timing import duration, fastest, gain
 from hashindex.execution import spans
 
 VECTORS, CODES = FOLDER / "vectors-20M.zarr", FOLDER / "codes-100M.npy"

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.report import DOCS, table
 from benchmarks.speed import peers
 from benchmarks.speed.corpora import Corpus, short
-from benchmarks.speed.timing import digits, duration, fastest, gain
+from benchmarks.timing import digits, duration, fastest, gain
 from hashindex.execution import run_split, thread_count
 from hashindex.kernels.instructions import popcount
 
