@@ -14,8 +14,9 @@ import numpy as np
 from hashindex.budget import rows_within
 from hashindex.execution import cached_property, spans
 from hashindex.hashers.encoders import Affine, Encoder, Model
-from hashindex.hashers.space import Space, read_only, zero_vector_error
+from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.kernels.distances import METRIC_NUMBERS
+from hashindex.kernels.jit import read_only
 from hashindex.kernels.queries import clamp, prepare_queries
 
 if TYPE_CHECKING:

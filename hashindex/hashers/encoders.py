@@ -9,8 +9,9 @@ import numpy as np
 
 from hashindex.budget import rows_within
 from hashindex.execution import spans
-from hashindex.hashers.space import Space, read_only, zero_vector_error
+from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.kernels import projection
+from hashindex.kernels.jit import read_only
 
 Model = dict[str, np.ndarray]
 

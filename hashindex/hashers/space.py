@@ -6,6 +6,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.kernels import projection
+from hashindex.kernels.jit import read_only
 
 
 class Space(NamedTuple):
@@ -34,13 +35,6 @@ def widened(
             raise zero_vector_error(row if row_numbers is None else row_numbers[row], noun)
         vectors /= norms[:, None]
     return vectors
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Kernels take their input read-only, so that each compiles once."""
-    view = array.view(np.ndarray)
-    view.setflags(write=False)
-    return view
 
 
 def zero_vector_error(row: int, noun: str = "row") -> InputError:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import xxhash
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
@@ -135,3 +136,10 @@ def subroutine(function: Callable[..., Any]) -> Any:
         no_cpython_wrapper=True,
         _nrt=False,
     )
+
+
+def read_only(array: np.ndarray, dtype: Any = np.ndarray) -> np.ndarray:
+    """A view. A kernel that gets mapped arrays gets all in this form, so that it compiles once."""
+    view = array.view(dtype)
+    view.setflags(write=False)
+    return view

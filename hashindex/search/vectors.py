@@ -6,6 +6,7 @@ import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, SourceChangedError
 from hashindex.kernels.distances import IN_ORDER, METRIC_NUMBERS, measure
+from hashindex.kernels.jit import read_only
 from hashindex.sources.base import Source
 from hashindex.sources.opening import reopen
 from hashindex.store.manifest import SourceRecord
@@ -23,8 +24,7 @@ def measure_rows(
     slots: np.ndarray = IN_ORDER,
     first_row: int = 0,
 ) -> None:
-    vectors = vectors.view(np.int16 if vectors.itemsize == 2 else np.float32)
-    vectors.setflags(write=False)  # one compiled signature
+    vectors = read_only(vectors, np.int16 if vectors.itemsize == 2 else np.float32)
     measure(vectors, first_row, rows.ravel(), slots, queries, METRIC_NUMBERS[metric], distances)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from hashindex.execution import spans
+from hashindex.kernels.jit import read_only
 from hashindex.kernels.text_columns import equal_strings, hash_strings, take_strings
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.store.parts import Draft
@@ -23,10 +24,7 @@ def kind_of(column: Column) -> str:
 
 
 def kernel_arrays(column: Strings) -> tuple[np.ndarray, np.ndarray]:
-    """Read-only views, so that each kernel compiles once."""
-    offsets, text = column.offsets.view(), column.text.view()
-    offsets.flags.writeable = text.flags.writeable = False
-    return offsets, text
+    return read_only(column.offsets), read_only(column.text)
 
 
 def take(column: Column, rows: np.ndarray) -> Column:

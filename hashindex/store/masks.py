@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hashindex.kernels.jit import read_only
 from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS, set_rows
 
 
@@ -23,9 +24,8 @@ def full_mask(n_rows: int) -> np.ndarray:
 
 def mask_of(numbers: np.ndarray, n_rows: int, first: int = 0) -> np.ndarray:
     """The mask of rows that are numbered from `first`. Other numbers are ignored."""
-    mask, numbers = empty_mask(n_rows), numbers.view()
-    numbers.flags.writeable = False  # one compiled signature
-    set_rows(mask, numbers, first, n_rows)
+    mask = empty_mask(n_rows)
+    set_rows(mask, read_only(numbers), first, n_rows)
     return mask
 
 

@@ -1,10 +1,10 @@
 """Writes a model, or one segment from runs of rows. Every build, add and compaction comes here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain
 
-from hashindex.execution import spans
+from hashindex.execution import run_tasks, spans
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
 from hashindex.kernels.planes import BLOCK_ROWS
@@ -24,6 +24,7 @@ from hashindex.store.segment import (
     vector_layout,
 )
 from hashindex.store.writer import Writer
+from hashindex.strings import Column
 from hashindex.writing.resources import Resources, Tasks
 from hashindex.writing.rows import KeptRows, Rows, task_rows
 from hashindex.writing.table_plan import plan_tables
@@ -81,19 +82,45 @@ def write_segment(
         arrays = manifest.model.part.open(writer.root, check_all=True)
         decoder = import_model(manifest.model.settings, arrays).decoder_
         calibrate(draft, decoder, manifest.n_bits, resources)
+    first_id, first_serial = _write_columns(draft, manifest, runs, starts, n_rows, resources)
+    part = draft.seal(resources.threads)
+    return SegmentRecord(part, n_rows, n_rows, first_id, key_bits, None, first_serial)
+
+
+def _write_columns(
+    draft: Draft,
+    manifest: Manifest,
+    runs: Sequence[Rows],
+    starts: list[int],
+    n_rows: int,
+    resources: Resources,
+) -> tuple[int | None, int | None]:
+    """The first id and the first serial, where those count up and so need no column."""
+    tasks: list[Callable[[], object]] = []
+
+    def add_column(name: str, kind: str, batches: Iterable[Iterator[Column]]) -> None:
+        joined = chain.from_iterable(list(batches))
+        tasks.append(partial(columns.write_column, draft, name, kind, n_rows, joined))
+
     first_serial = None
     if manifest.sources:
         first_serial = _first_of([run.first_serial(manifest) for run in runs], starts)
         if first_serial is None:
-            batches = chain.from_iterable(run.serial_batches(manifest) for run in runs)
-            columns.write_column(draft, "serials", "int", n_rows, batches)
+            add_column("serials", "int", (run.serial_batches(manifest) for run in runs))
+    for name, kind in manifest.attributes.items():
+        batches = (run.attribute_batches(name) for run in runs)
+        add_column(attribute_array(manifest, name), kind, batches)
     if (first_id := _first_of([run.first_id for run in runs], starts)) is None:
-        _write_ids(draft, manifest, runs, n_rows, resources.max_bytes)
-    for attribute, kind in manifest.attributes.items():
-        batches = chain.from_iterable(run.attribute_batches(attribute) for run in runs)
-        columns.write_column(draft, attribute_array(manifest, attribute), kind, n_rows, batches)
-    part = draft.seal(resources.threads)
-    return SegmentRecord(part, n_rows, n_rows, first_id, key_bits, None, first_serial)
+        tasks.append(partial(_write_ids, draft, manifest, runs, n_rows, resources.max_bytes))
+    # The ids take as long as all the others, which therefore share one task.
+    shares = [tasks[-1:], tasks[:-1]]
+    list(run_tasks((partial(_run_all, share) for share in shares), resources.threads))
+    return first_id, first_serial
+
+
+def _run_all(tasks: Iterable[Callable[[], object]]) -> None:
+    for task in tasks:
+        task()
 
 
 def _first_of(firsts: list[int | None], starts: list[int]) -> int | None:
