@@ -290,6 +290,21 @@ def test_an_outlier_does_not_spoil_the_codes_of_other_rows(tmp_path, hasher):
     assert spoilt > clean - 0.04
 
 
+@pytest.mark.parametrize("is_added", [False, True])
+@pytest.mark.parametrize(("n_far", "shift"), [(1, 8), (1, 1e4), (60, 8), (60, 50), (70, 1e3)])
+def test_outliers_can_be_found(tmp_path, n_far, shift, is_added):
+    far, queries = ROWS[-n_far:] + shift, QUERIES[:40] + shift
+    rows = np.vstack([ROWS[:4000], far])
+    index = hi.build(rows[: 4000 if is_added else None], tmp_path / "i", store_vectors=True)
+    index.add(rows[len(index) :])
+    index.compact()
+    assert (index.search(far, 1).ids >= 4000).all()
+    for options in ({"rerank": 100}, {"recall": 0.95}):
+        assert (index.search(far, 1, **options).distances == 0).mean() >= 0.95
+        found = index.search(queries, min(n_far, 10), **options)
+        assert recall_of(found.ids, true_distances(queries, rows, "l2")) >= 0.93
+
+
 @pytest.mark.parametrize("factor", [1e-25, 1e20])
 def test_inner_products_that_float32_cannot_hold_are_refused(tmp_path, factor):
     with pytest.raises(InputError, match="scale the vectors"):

@@ -38,6 +38,7 @@ class Queries(NamedTuple):
     weights: np.ndarray  # of each bit, in units
     bases: np.ndarray
     factors: np.ndarray
+    is_outlier: np.ndarray  # far from the rows that the codes were learned from; never under ip
 
     def take(self, chosen: slice | np.ndarray) -> "Queries":
         return Queries(*(array[chosen] for array in self))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hashindex.cluster import run_on
 from hashindex.execution import spans
-from hashindex.hashers.space import Space
+from hashindex.hashers.space import Space, pull_in
 from hashindex.hashers.training import Training
 from hashindex.learning.alternation import Alternation, RowStep, Sums, add_up
 from hashindex.learning.anchors import Anchors
@@ -97,7 +97,7 @@ def _sum_rows(
 
     def visit(first: int, last: int) -> Sums:
         rows = space.standardise(vectors[first - start : last - start], first)
-        rows[np.einsum("ij,ij->i", rows, rows, dtype=np.float64) > limit] = 0  # moved to the mean
+        pull_in(rows, limit)
         rows = rows @ axes
         return step(rows, step.anchors.tie(rows, np.arange(first, last)))[1]
 

@@ -37,6 +37,14 @@ def widened(
     return vectors
 
 
+def pull_in(rows: np.ndarray, limit: float) -> None:
+    """Shorten the rows whose squared length is over `limit`, in place, to half of its root."""
+    np.nan_to_num(rows, copy=False)
+    squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+    if len(long := np.flatnonzero(squares > limit)):
+        rows[long] *= np.sqrt(limit / squares[long])[:, None] / 2
+
+
 def zero_vector_error(row: int, noun: str = "row") -> InputError:
     return InputError(
         f"{noun} {row:,} is all zeros, which has no direction under the cosine metric; "

@@ -11,7 +11,7 @@ import numpy as np
 from hashindex.budget import format_size, rows_within, working_bytes
 from hashindex.errors import InputError, LimitError
 from hashindex.execution import thread_count
-from hashindex.hashers.space import Space, widened
+from hashindex.hashers.space import Space, pull_in, widened
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.pca import Subspace
@@ -33,12 +33,12 @@ _LEAST_JUDGED, _OUTLIER_ROUNDS = 16, 4
 class Training:
     """What a method learns from."""
 
-    rows: np.ndarray  # the standardised sample
+    rows: np.ndarray  # the standardised sample, in the source's order
     row_numbers: np.ndarray  # of the sample in the source
     n_bits: int
     job: Job
     space: Space
-    outlier_limit: float  # a standardised row of a greater squared length is not to be learned from
+    outlier_limit: float  # the squared length past which standardised rows are pulled in
     source: Source
     streamed: bool  # whether the method is to pass over every row of the source
     width: int  # how many principal axes the method works in
@@ -120,44 +120,47 @@ def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
 def _standardise_in_place(
     rows: np.ndarray, row_numbers: np.ndarray, metric: str | None, job: Job
 ) -> tuple[Space, float]:
-    """The space, and the squared length in it past which a row is an outlier.
+    """The space, and the squared length in it past which rows are pulled in.
 
-    One such row could hold most of the variance, and take every bit. So others take their places.
+    One far row could otherwise hold most of the variance, and take every bit.
     """
     size, unit = block_rows(4 * rows.shape[1]), metric == "cosine"
+    is_usual = np.ones(len(rows), bool)
 
     def total(block: slice) -> np.ndarray:
-        return widened(rows[block], unit, row_numbers[block]).sum(axis=0)
+        wide = widened(rows[block], unit, row_numbers[block])
+        wide[~is_usual[block]] = 0
+        return wide.sum(axis=0)
 
     def squares_from_mean(block: slice) -> np.ndarray:
         return squared_norms(widened(rows[block], unit) - mean)
 
     def standardise(block: slice) -> None:
         rows[block] = space.standardise(rows[block])
+        if not is_usual[block].all():
+            pull_in(rows[block], limit * space.scale**2)
 
-    for rounds_left in reversed(range(_OUTLIER_ROUNDS)):
-        mean = job.total(total, len(rows), size) / len(rows)
+    for _ in range(_OUTLIER_ROUNDS):  # an outlier shifts the mean, which hides lesser ones
+        mean = job.total(total, len(rows), size) / is_usual.sum()
         squares = np.concatenate(list(job.map(squares_from_mean, len(rows), size)))
-        limit = _outlier_limit(squares, metric)
-        if not rounds_left or not (is_outlier := squares > limit).any():
+        limit = _outlier_limit(squares)
+        was_usual, is_usual = is_usual, squares <= limit
+        if np.array_equal(was_usual, is_usual):
             break
-        usual = job.rng.choice(np.flatnonzero(~is_outlier), is_outlier.sum())
-        rows[is_outlier], row_numbers[is_outlier] = rows[usual], row_numbers[usual]
-    if metric == "ip" and (usual_product := squares.mean() + mean @ mean):
+    spread = np.where(is_usual, squares, limit / 4).mean()
+    if metric == "ip" and (usual_product := spread + mean @ mean):
         _require_float32(usual_product)
-    space = Space(unit, mean, 1 / (float(np.sqrt(squares.mean())) or 1))
+    space = Space(unit, mean, 1 / (float(np.sqrt(spread)) or 1))
     job.each(standardise, len(rows), size)
     return space, limit * space.scale**2
 
 
-def _outlier_limit(squares: np.ndarray, metric: str | None) -> float:
+def _outlier_limit(squares: np.ndarray) -> float:
     """Copies of a row count once, or a mass of blank rows would make outliers of all the others."""
     distinct = np.unique(squares)
     if len(distinct) < _LEAST_JUDGED:
         return np.inf
-    # Under an inner product, long rows are the very ones that are found.
-    ratio = _OUTLIER_RATIO * (5 if metric == "ip" else 1)
-    return ratio**2 * float(distinct[int(_USUAL_SHARE * (len(distinct) - 1))])
+    return _OUTLIER_RATIO**2 * float(distinct[int(_USUAL_SHARE * (len(distinct) - 1))])
 
 
 def _require_float32(product: float) -> None:

@@ -10,6 +10,7 @@ from hashindex.kernels.selection import NO_KEY, choose_cells
 from hashindex.kernels.weighted import least_totals
 
 COARSE = 1  # weights lose this many digits where true distances will settle the order
+_OUTLYING = 4.0  # a standardised length; that of the usual row is 1
 _FARTHEST = np.float32(1e12)  # standardised; beyond it, float32 products could overflow
 
 
@@ -31,16 +32,17 @@ def prepare_queries(
     panels: np.ndarray,
     offsets: np.ndarray,
     n_bits: int,
-) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The first row that has no direction or -1, and then the arrays of a decoder's `Queries`."""
     n_queries, width = vectors.shape
     wide, rows = np.empty((n_queries, width)), np.empty((n_queries, width), np.float32)
     weights = np.empty((n_queries, n_bits), np.float32)
     bases, factors = np.empty(n_queries), np.empty(n_queries)
+    is_outlier = np.zeros(n_queries, np.bool_)
     if metric != INNER_PRODUCT:
         zero_row = standardise(vectors, metric == COSINE, mean, scale, rows)
         if zero_row >= 0:
-            return zero_row, wide, rows, weights, bases, factors
+            return zero_row, wide, rows, weights, bases, factors, is_outlier
         clamp(rows)
     for query in range(n_queries):
         vector, own, row = vectors[query], wide[query], rows[query]
@@ -56,12 +58,15 @@ def prepare_queries(
                 base -= own[dimension] * (mean[dimension] + origin[dimension] / scale)
             bases[query], factors[query] = base, np.sqrt(squares) * unit / scale
         else:
+            squares = 0.0
             for dimension in range(width):
+                squares += np.float64(row[dimension]) ** 2
                 base += row[dimension] * (row[dimension] - 2.0 * origin[dimension])
+            is_outlier[query] = squares > _OUTLYING**2
             to_distance = (0.5 if metric == COSINE else 1.0) / scale**2
             bases[query], factors[query] = base * to_distance, 2 * unit * to_distance
     project(rows, panels, offsets, weights)
-    return -1, wide, rows, weights, bases, factors
+    return -1, wide, rows, weights, bases, factors, is_outlier
 
 
 @kernel(fastmath={"reassoc", "contract", "nnan", "nsz"})

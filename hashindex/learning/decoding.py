@@ -9,6 +9,9 @@ from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import squared_norms
 
 _JOINT_BITS = 1_024  # longer codes are decoded in parts, whose results are averaged
+# A row far outside the codes' reach shares its error with the queries near it. Charged for all of
+# that, it would rank below every other row for them. The usual row has a squared length of 1.
+_MOST_ERROR = 1.0
 _RIDGE = 0.25  # in rows
 _QUERIES, _CANDIDATES, _NEIGHBORS = 512, 48, 4
 _ROUNDING_SHARE = 0.15  # of the decoder's own error, what rounding the weights may add
@@ -48,10 +51,12 @@ def fit_decoder(
 
 
 def norm_terms(decoded: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """‖x̂‖², ‖x − x̂‖² and x̂·(x − x̂), as three rows."""
+    """‖x̂‖², ‖x − x̂‖² and x̂·(x − x̂), as three rows. A long error is shortened first."""
     errors = rows - decoded
     products = np.einsum("ij,ij->i", decoded, errors)
-    return np.stack([squared_norms(decoded), squared_norms(errors), products])
+    squares = squared_norms(errors)
+    kept = np.sqrt(_MOST_ERROR / np.maximum(squares, _MOST_ERROR))
+    return np.stack([squared_norms(decoded), squares * kept**2, products * kept])
 
 
 def tune_scoring(

@@ -28,7 +28,9 @@ def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
     level = bisect_left(EFFORT_RECALLS, recall)
     if level < len(EFFORT_RECALLS):
         size = min(bisect_left(EFFORT_KS, k), len(EFFORT_KS) - 1)
-        reach, n_rows, n_candidates, reached, limit = table[size, level].tolist()
+        reach, n_rows, n_candidates, reached = table[size, level].tolist()
+        limits = segment.arrays.get("stray_limits")
+        limit = math.inf if limits is None else float(limits[size])
         deleted = 1 - segment.record.n_live / segment.n_rows
         factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)
         if 0 < n_candidates <= n_rows <= segment.n_rows and reach > 0:

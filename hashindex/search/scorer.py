@@ -177,7 +177,7 @@ class Scorer:
         positions, is_bereft = self._shortlister(search).visit(queries, count, reach, n_rows)
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])
-        is_stray = distances[:, -1] > limit
+        is_stray = (distances[:, -1] > limit) | queries.is_outlier
         if is_bereft is not None:
             is_stray |= is_bereft
         if np.count_nonzero(is_stray):

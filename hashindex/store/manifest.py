@@ -55,7 +55,7 @@ class ModelRecord:
 
     @classmethod
     def from_json(cls, fields: Any) -> "ModelRecord":
-        count = fields["n_learned"]
+        count = fields.get("n_learned")
         n_learned = None if count is None else whole_number(count, "n_learned", 1, MAX_ROWS)
         return cls(dict(fields["settings"]), Part.from_json(fields["part"]), n_learned)
 
@@ -109,7 +109,7 @@ class Manifest:
             None if fields["vectors"] is None else one_of(fields["vectors"], "type", VECTOR_TYPES),
             bool(fields["has_norms"]),
             tuple(map(SourceRecord.from_json, fields["sources"])),
-            fields["id_column"] and str(fields["id_column"]),
+            fields.get("id_column") and str(fields["id_column"]),
         )
 
     @property

@@ -20,7 +20,6 @@ Layout = dict[str, tuple[str, tuple[int, ...]]]  # each array's type and shape
 CALIBRATED_ROWS = 2_048
 EFFORT_KS = (1, 2, 3, 5, 10, 20, 30, 50, 100)
 EFFORT_RECALLS = (0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995)
-EFFORT_FIELDS = 5
 
 
 def code_layout(n_rows: int, n_bits: int) -> Layout:
@@ -154,7 +153,9 @@ def _fits_layout(
     if "serials" in arrays or (manifest.sources and record.first_serial is None):
         layout["serials"] = ("int64", (n_rows,))
     if manifest.vectors and n_rows >= CALIBRATED_ROWS:
-        layout["efforts"] = ("float32", (len(EFFORT_KS), len(EFFORT_RECALLS), EFFORT_FIELDS))
+        layout["efforts"] = ("float32", (len(EFFORT_KS), len(EFFORT_RECALLS), 4))
+    if "stray_limits" in arrays:
+        layout["stray_limits"] = ("float32", (len(EFFORT_KS),))
     if {"cell_starts", "cell_rows"} <= arrays.keys():
         n_cells = max(1, arrays["cell_starts"].size - 1)
         n_blocks = max(1, arrays["cell_rows"].size // BLOCK_ROWS)

@@ -21,7 +21,7 @@ from hashindex.learning.neighbors import Nearest
 from hashindex.search.shortlists import Shortlister, centre_scores, digits_of, positions_in
 from hashindex.search.vectors import measure_rows
 from hashindex.store.parts import Draft
-from hashindex.store.segment import EFFORT_FIELDS, EFFORT_KS, EFFORT_RECALLS
+from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
 from hashindex.writing.cells import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
 from hashindex.writing.resources import Resources
 
@@ -77,7 +77,17 @@ def calibrate(draft: Draft, decoder: Decoder, n_bits: int, resources: Resources)
     visited = sample.added.sum(axis=0).cumsum() / len(held_out)
     visited[(2 * visited > len(vectors)) | np.isinf(_REACHES)] = len(vectors)  # a scan is quicker
     prices = _PLANE_NS * n_bits / 512, _CANDIDATE_NS + _BYTE_NS * vectors[0].nbytes
-    draft.put("efforts", _cheapest_efforts(sample, visited, prices, decoder.metric))
+    draft.put("efforts", _cheapest_efforts(sample, visited, prices))
+    if decoder.metric != "ip":  # an inner product has no scale of its own
+        draft.put(
+            "stray_limits", np.array([_stray_limit(sample, k) for k in EFFORT_KS], np.float32)
+        )
+
+
+def _stray_limit(sample: _Sample, k: int) -> float:
+    """The k-th distance past which a query is unlike the sample."""
+    kth = sample.distances[sample.ranks[:, k - 1] > 0, k - 1]
+    return _STRAY_RATIO * float(np.quantile(kth, 0.995)) if len(kth) else 0
 
 
 def _true_neighbors(
@@ -146,12 +156,11 @@ def _estimate_ranks(
 
 
 def _cheapest_efforts(
-    sample: _Sample, visited: np.ndarray, prices: tuple[float, float], metric: str
+    sample: _Sample, visited: np.ndarray, prices: tuple[float, float]
 ) -> np.ndarray:
-    """For each k and target: a reach, its usual rows, the candidates, their recall and a limit.
+    """For each k and target: a reach, its usual rows, the candidates and their recall.
 
-    The limit is the k-th distance past which a query is unlike the sample. All are zero where no
-    effort is proved to be enough. `visited` has the rows of each reach.
+    All are zero where no effort is proved to be enough. `visited` has the rows of each reach.
     """
     n_rows = visited[-1]
     ladder = np.unique(np.geomspace(1, n_rows, int(np.log(n_rows) / np.log(_STEP))).round())
@@ -164,7 +173,7 @@ def _cheapest_efforts(
         counts = np.bincount(group.ravel(), minlength=math.prod(shape)).reshape(shape)
         return counts[:, :-1].cumsum(0).cumsum(1) / group.size
 
-    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), EFFORT_FIELDS), np.float32)
+    efforts = np.zeros((len(EFFORT_KS), len(EFFORT_RECALLS), 4), np.float32)
     for table, k in zip(efforts, EFFORT_KS, strict=True):
         is_usable = sample.ranks[:, k - 1] > 0
         n_queries = is_usable.sum() // _GROUPS * _GROUPS
@@ -181,14 +190,11 @@ def _cheapest_efforts(
         proven = mean - slack - np.sqrt(_STANDARD_ERRORS**2 * variance + slack**2)
         if len(misfits := needs[is_usable & is_misfit, :k]) >= _LEAST_MISFITS:
             proven = np.minimum(proven, recalls(misfits))
-        limit = np.inf  # an inner product has no scale of its own
-        if metric != "ip":
-            limit = _STRAY_RATIO * np.quantile(sample.distances[is_usable, k - 1], 0.995)
         for entry, target in zip(table, EFFORT_RECALLS, strict=True):
             allowed = np.where((proven >= target) & (ladder >= k), costs, np.inf)
             step, count = np.unravel_index(allowed.argmin(), costs.shape)
             if allowed[step, count] < np.inf:
                 step = np.intp(-1) if visited[step] == n_rows else step
                 rows = max(visited[step], ladder[count])
-                entry[:] = _REACHES[step], rows, ladder[count], mean[step, count], limit
+                entry[:] = _REACHES[step], rows, ladder[count], mean[step, count]
     return efforts

@@ -41,6 +41,7 @@ def is_outgrown(manifest: Manifest, n_rows: int) -> bool:
 def refitted(hasher: Hasher, runs: Sequence[Rows], resources: Resources) -> Hasher:
     """A hasher with the same settings and code length."""
     sources = [run.vectors if isinstance(run, KeptRows) else run.source for run in runs]
+    sources.reverse()  # new rows first, so that a message gives their own numbers
     return resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _Joined(sources))
 
 
