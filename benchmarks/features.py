@@ -310,10 +310,12 @@ def evaluation(data):
     """Faiss only finds the true neighbours, which is one step of an evaluation."""
     peer, _ = fastest(lambda: faiss.knn(data.vectors[:100], data.vectors, 10))
     labels = data.saved("labels.npy", np.digitize(data.vectors[:, 0], [-4, 0, 4]))
-    command = ["evaluate", data.vectors_file, "--method=itq", "--n-queries=100", "--bits", N_BITS]
-    options = {"methods": ["itq"], "bits": [N_BITS], "n_queries": 100, "labels": labels}
-    seconds, _ = fastest(partial(hi.evaluate, data.vectors_file, **options))
-    yield row("ITQ, with labels", seconds, [*command, "--labels", labels], "`faiss.knn`", peer)
+    command = ["evaluate", data.vectors_file, "--n-queries=100", "--bits", N_BITS]
+    options = {"bits": [N_BITS], "n_queries": 100, "labels": labels}
+    for method, feature in (("itq", "ITQ, with labels"), ("bae", "BAE, asymmetric, with labels")):
+        seconds, _ = fastest(hi.evaluate, data.vectors_file, methods=method, **options)
+        flags = ["--method", method, "--labels", labels]
+        yield row(feature, seconds, [*command, *flags], "`faiss.knn`", peer)
 
 
 _OF_CODES = builds, searches, outputs, exports, writes, groups

@@ -55,6 +55,8 @@ def add(
                 executor=executor,
                 progress=progress,
             )
-        is_numbered = ids is None and rows.ids is None and len(added)
+        is_numbered = (
+            index.id_kind == "auto" and len(added) and added[-1] - added[0] == len(added) - 1
+        )
         numbered = f" as ids {added[0]} to {added[-1]}" if is_numbered else ""
         report(f"Added {count(len(added), 'row')}{numbered}; {path} has {len(index):,}.")

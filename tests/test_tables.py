@@ -1,5 +1,6 @@
 """Tables as people keep them: which columns are read, and how they meet the index's rows."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,50 @@ def test_attributes_from_another_table_follow_its_ids(ending):
         build([*NAMES, "a.jpg"], list("wxyz"))
 
 
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["Details,Values,", "id,sku,birth year", "1,3,2002", "2,2,2001", "3,1,2000"], [1]),
+        (["user_id,birth year,year", "3,2000,1", "2,2001,2000", "1,2002,1"], [1]),
+        (["sku,birth year", "003,2002", "002,2001", "001,2000"], None),
+    ],
+)
+def test_another_table_is_matched_by_the_title_of_the_ids(lines, expected):
+    rows = saved("a.csv", "phash,sku", f"{A},1", f"{B},2", f"{C},3")
+    codes, attributes = hi.open_codes(rows, id_column="sku"), {"birth year": saved("b.csv", *lines)}
+    if expected is None:
+        with pytest.raises(InputError, match="no row for the id 1"):
+            hi.build_from_codes(codes, "i", attributes=attributes)
+    else:
+        index = hi.build_from_codes(codes, "i", attributes=attributes)
+        assert passing(index, **{"birth year": 2000}) == expected
+
+
+def test_a_guess_at_the_ids_replaces_no_numbered_row():
+    index = hi.build_from_codes(HASHES, "i")
+    assert index.add(saved("a.csv", f"{A},1"), replace=True).tolist() == [3]
+
+
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [
+        ([{"id": "a"}, {"id": None}], "line 2 .* no id"),
+        ([{}, {"id": "b"}], "line 2 .* first record lacks"),
+        ([{"id": "a", "text": "x\n" * 90_000}, {"id": "b", "hash": "oops"}], "line 2 .* not hex"),
+    ],
+)
+def test_a_bad_json_record_is_named(records, message):
+    lines = [json.dumps({"hash": A} | record) for record in records]
+    with pytest.raises(InputError, match=message):
+        hi.open_codes(saved("a.jsonl", *lines))
+
+
+def test_a_frame_of_numbers_keeps_every_dimension_whatever_its_titles():
+    frame = pd.DataFrame(VECTORS, ["a", "a", "b"], ["code", "key", "hexane", "bits"])
+    source = hi.open_vectors(frame.astype({"code": int}))
+    assert np.array_equal(source.read(0, 3), VECTORS) and source.ids is None
+
+
 def test_an_add_reads_the_columns_that_the_build_read():
     first = saved("first.csv", "id,file,phash,room", f"1,a,{A},007", f"2,b,{B},008")
     codes = hi.open_codes(first, id_column="file")
@@ -100,14 +145,17 @@ def test_a_float32_attribute_matches_the_numbers_that_it_prints_as():
         assert passing(index, score=tenth) == [0, 3]
     assert passing(index, score=(0.7, 1e300)) == [1, 2]
     assert len(run(f"search i {A} --where score>0.1").stdout.splitlines()) == 3
+    index.add([A], attributes={"score": [1 / 3]})
+    assert passing(index, score=1 / 3) == [4]
     with pytest.raises(InputError, match="exactly"):
-        index.add([A], attributes={"score": [0.123456789012]})
+        index.add([A], attributes={"score": [1e300]})
 
 
 def test_gaps_in_numbers_match_nothing_and_placeholders_are_refused():
     table = saved("a.csv", "file,phash,year", f"a,{A},2020", f"b,{B},", f"c,{C},999")
     index = hi.build_from_codes(table, "i", attributes={"year": table})
     assert passing(index, year=(2000, None)) == ["a"]
+    assert index.add(saved("b.csv", "file,phash,year", f"d,{A},")).tolist() == ["d"]
     saved(table, "file,phash,year", f"a,{A},2020", f"b,{B},unknown", f"c,{C},999")
     with pytest.raises(InputError, match="'unknown' among numbers"):
         hi.build_from_codes(table, "j", attributes={"year": table})

@@ -1,6 +1,7 @@
 """Ids and attributes: one value for each row, from memory or from a file."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources.files import File, is_path, locate
 from hashindex.sources.formats import format_of, open_matrix
-from hashindex.sources.tables import id_column_in
+from hashindex.sources.tables import plain
 from hashindex.sources.values import ID_ROLES, column_of
 from hashindex.strings import Column, Strings
 
@@ -61,21 +62,23 @@ def open_column(values: Any, name: str, *, as_text: bool = False) -> Column:
     return found
 
 
-def ids_beside(path: Any, as_text: bool) -> Column | None:
-    """The ids of a file's rows, if it is a table that has them among other columns."""
-    file, titles = locate(path), []
+def titles_among(path: Any, wanted: Sequence[str]) -> list[str]:
+    """Those of the wanted titles that a file's header has, if it is a table of several columns."""
+    file, rows = locate(path), []
     if (form := format_of(file)) == "parquet":
         from hashindex.sources.parquet import titles_in
 
-        titles = titles_in(file)
+        rows = [titles_in(file)]
     elif form == "text":
-        from hashindex.sources.text_columns import id_titles_in
+        from hashindex.sources.text_columns import top_rows_in
 
         with file.reading("text", OSError), file.open() as stream:
-            titles = id_titles_in(stream, file.name)
-    if len(titles) < 2 or (position := id_column_in(titles)) is None:
-        return None
-    return open_column(ColumnFile(path, titles[position], as_text), "ids")
+            rows = top_rows_in(stream, file.name)
+    for row in rows:
+        titles = set(map(plain, row)) - {""}
+        if len(titles) > 1 and (found := [title for title in wanted if plain(title) in titles]):
+            return found
+    return []
 
 
 def require_length(column: Column, name: str, n_rows: int) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -12,7 +13,7 @@ import numpy as np
 from hashindex.errors import InputError, LimitError
 from hashindex.kernels import parsing
 from hashindex.limits import MAX_LINE_BYTES
-from hashindex.sources.records import Records
+from hashindex.sources.records import START, Records
 from hashindex.strings import Strings
 
 DELIMITERS = ",\t;|"
@@ -39,9 +40,11 @@ class Block:
     starts: np.ndarray
     stops: np.ndarray
     first_line: int
+    added_lines: Sequence[int] = ()  # that the file itself does not have
 
     def line_at(self, offset: int) -> int:
-        return self.first_line + _count_lines(self.text[:offset])
+        line = self.first_line + _count_lines(self.text[:offset])
+        return line - bisect_right(self.added_lines, line)
 
     def strings(self, column: int) -> Strings:
         starts, stops = self.starts[column], self.stops[column]
@@ -63,7 +66,7 @@ class TextReader:
         while not (live or self.ended) and len(self._lines) < _BLOCK_BYTES // 2:
             self.read_more()
         self._lines = self._lines.removeprefix(codecs.BOM_UTF8)
-        if re.match(rb'\s*\{\s*"', self._lines):
+        if START.match(self._lines):
             self._records, self._first_line = Records(name), 0  # its header is on no line
             self._lines = self._records.as_csv(self._lines)
         if b"\0" in self._lines[:1024]:
@@ -165,7 +168,8 @@ class TextReader:
         n_rows, taken, problem = parsing.split_fields(
             text, self.ended, separator, n_fields, comments, wanted, starts, stops
         )
-        block = Block(text, starts[:, :n_rows], stops[:, :n_rows], self._first_line)
+        added = self._records.added_lines if self._records else ()
+        block = Block(text, starts[:, :n_rows], stops[:, :n_rows], self._first_line, added)
         if n_rows:
             yield block
         if problem:

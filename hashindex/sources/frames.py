@@ -22,15 +22,23 @@ def open_frame(frame: Any, wanted: str | int | None, id_column: str | int | None
     keys = list(getattr(frame, "column_names", frame.columns))
     titles, columns = list(map(str, keys)), [np.asarray(frame[key]) for key in keys]
     lists = [i for i, column in enumerate(columns) if _holds_lists(column)]
-    found, table = typed_columns(_NAME, titles, lists, wanted, id_column)
-    are_numbers = all(columns[i].dtype.kind in "biuf" and columns[i].ndim == 1 for i in found)
-    if len(found) == 1 and not (are_numbers and columns[found[0]].dtype.kind == "f"):
-        matrix = MemoryMatrix(as_array(columns[found[0]]), _NAME)
-    elif found and are_numbers and not any(names_hashes(titles[i]) for i in found):
-        matrix = MemoryMatrix(np.stack([columns[i] for i in found], axis=1), _NAME)
+    kinds = [column.dtype.kind for column in columns]
+    # A column of floats holds neither ids nor hashes, whatever its title.
+    hints = ["" if kind == "f" else title for kind, title in zip(kinds, titles, strict=True)]
+    is_guessed = wanted is None and id_column is None
+    found, table = typed_columns(_NAME, hints if is_guessed else titles, lists, wanted, id_column)
+    others = [i for i in range(len(keys)) if i != table.id_position]
+    other_kinds = {kinds[i] for i in others}
+    are_dimensions = "f" in other_kinds or (len(others) > 1 and not any(map(names_hashes, titles)))
+    if wanted is None and are_dimensions and other_kinds <= set("biuf"):
+        values = np.stack([columns[i] for i in others], axis=1)
+    elif len(found) == 1:
+        values = as_array(columns[found[0]])
+        values = values[:, None] if kinds[found[0]] == "f" else values
     else:
         raise several_columns(_NAME, titles)
-    matrix.table = table
+    matrix = MemoryMatrix(values, _NAME)
+    matrix.table = table._replace(titles=titles)
     if table.id_position is not None:
         matrix.ids = column_of(frame[keys[table.id_position]], f"the ids in {_NAME}")
     elif id_column not in NO_IDS:
@@ -39,11 +47,10 @@ def open_frame(frame: Any, wanted: str | int | None, id_column: str | int | None
 
 
 def names_in_index(source: Any) -> Column | None:
-    """The index of a pandas object, if it is strings."""
-    index = getattr(source, "index", None)
-    return (
-        column_of(index, "the index") if getattr(index, "inferred_type", "") == "string" else None
-    )
+    """The index of a pandas object, if it is distinct strings."""
+    index: Any = getattr(source, "index", None)
+    is_names = getattr(index, "inferred_type", "") == "string" and index.is_unique
+    return column_of(index, "the index") if is_names else None
 
 
 def as_array(source: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from hashindex.sources.tables import (
     column_number,
     id_column_in,
     several_columns,
+    title_for,
     typed_columns,
 )
 from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings, column_of
@@ -135,7 +136,7 @@ def read_column(file: File, name: str, column: str | int | None) -> Column:
         names = table.schema_arrow.names
         if column is None:
             found = id_column_in(names) if name in ID_ROLES else None
-            column = 1 if len(names) == 1 else name.split()[-1] if found is None else found + 1
+            column = 1 if len(names) == 1 else title_for(name) if found is None else found + 1
         chosen = names[column_number(column, names, len(names), file.name)]
         batches = (batch[0] for batch in table.iter_batches(ROWS_AT_ONCE, columns=[chosen]))
         return _joined(batches, table.schema_arrow.field(chosen).type, name)

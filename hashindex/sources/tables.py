@@ -43,12 +43,16 @@ def names_hashes(title: str) -> bool:
 
 
 def id_column_in(titles: Sequence[str]) -> int | None:
-    """The one with the likeliest of the usual titles, or else the first such as `image_id`."""
+    """The one with the likeliest of the usual titles, or else the only one such as `image_id`."""
     names = list(map(plain, titles))
+    endings = [i for i, title in enumerate(titles) if _ID_ENDING.search(title.strip())]
     usual = (names.index(name) for name in ID_NAMES if name in names)
-    return next(
-        usual, next((i for i, t in enumerate(titles) if _ID_ENDING.search(t.strip())), None)
-    )
+    return next(usual, endings[0] if len(endings) == 1 else None)
+
+
+def title_for(role: str) -> str:
+    """The column that a role such as "ids" or "attribute 'year'" reads by default."""
+    return plain(role.removeprefix("attribute "))
 
 
 def column_number(wanted: str | int, titles: Sequence[str], n_fields: int, name: str) -> int:

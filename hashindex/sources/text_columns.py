@@ -10,7 +10,14 @@ from hashindex.execution import spans
 from hashindex.kernels import parsing
 from hashindex.sources.delimited import DELIMITERS, Row, TextReader
 from hashindex.sources.spool import Spool, StringSpool
-from hashindex.sources.tables import ID_NAMES, column_list, column_number, id_column_in, plain
+from hashindex.sources.tables import (
+    ID_NAMES,
+    column_list,
+    column_number,
+    id_column_in,
+    plain,
+    title_for,
+)
 from hashindex.sources.values import ID_ROLES, ROWS_AT_ONCE, checked_strings
 from hashindex.strings import Column, Strings
 
@@ -30,8 +37,7 @@ def read_text_column(
 ) -> Strings:
     """One column of a `table`, or else whole lines. `name` says what the values are for."""
     reader = TextReader(stream, file)
-    # The name of a role, such as "attribute 'year'", ends with the name of its column.
-    own_name = plain(name.split()[-1])
+    own_name = title_for(name)
     delimiter = _delimiter(reader)
     if not table and column is None:
         # Each line is a value, unless a header shows a table under another ending, or in a pipe.
@@ -56,13 +62,10 @@ def read_text_column(
     return checked_strings(values.finish(), name)
 
 
-def id_titles_in(stream: IO[bytes], file: str) -> list[str]:
-    """The header of a table that has a column of ids, or else nothing."""
+def top_rows_in(stream: IO[bytes], file: str) -> list[list[str]]:
+    """The rows among which a table's header is."""
     reader = TextReader(stream, file)
-    top = [fields for _, fields in reader.sample(_delimiter(reader))[:_MAX_TITLES]]
-    width = max(map(len, top), default=0)
-    header = next((row for row in top if sum(map(bool, row)) > 1 and len(row) == width), [])
-    return header if id_column_in(header) is not None else []
+    return [fields for _, fields in reader.sample(_delimiter(reader))[:_MAX_TITLES]]
 
 
 def integers_or_strings(strings: Strings, name: str) -> Column:
@@ -89,7 +92,7 @@ def numbers_or_strings(strings: Strings, name: str) -> Column:
     if 2 * n_numbers < len(sample):
         return column
     if (floats := _floats(column)) is not None:
-        return column if np.isnan(floats).all() else floats
+        return floats
     values = column.tolist()
     others = [
         row for row, v in enumerate(values) if not (_NUMBER.fullmatch(v) or _GAP.fullmatch(v))

@@ -67,7 +67,7 @@ def _from_array(array: np.ndarray, name: str) -> Column:
     if kind in "biu":
         return np.ascontiguousarray(array, np.int64)
     if kind == "f" and array.itemsize <= 4:  # widened, a 0.1 would no longer equal 0.1
-        return np.ascontiguousarray(array.astype(str) if array.itemsize < 4 else array, np.float32)
+        return np.ascontiguousarray(array, np.float32)
     if kind == "f":
         floats = np.ascontiguousarray(array, np.float64)
         if array.itemsize > 8 and not np.array_equal(floats, array, equal_nan=True):

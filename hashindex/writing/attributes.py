@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from hashindex.errors import InputError, LimitError
 from hashindex.execution import run_tasks
 from hashindex.limits import MAX_ATTRIBUTES
 from hashindex.sources.base import Source
-from hashindex.sources.columns import ColumnFile, ids_beside, open_column, require_length
-from hashindex.sources.files import is_path
-from hashindex.sources.tables import plain
+from hashindex.sources.columns import ColumnFile, open_column, require_length, titles_among
+from hashindex.sources.files import is_path, locate
+from hashindex.sources.tables import ID_NAMES, plain
 from hashindex.store import columns
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest
@@ -41,24 +41,23 @@ def named_attributes(given: Any, manifest: Manifest, source: Source) -> dict[str
     return named
 
 
+class RowIds(NamedTuple):
+    values: Column
+    title: str | None  # of their column
+    origin: Any  # the source or the argument that they came from
+
+
 def read_attributes(
-    named: Mapping[str, Any],
-    manifest: Manifest,
-    source: Source,
-    ids_given_as: Any,
-    ids: Column | None,
-    threads: int,
+    named: Mapping[str, Any], manifest: Manifest, source: Source, ids: RowIds | None, threads: int
 ) -> dict[str, Column]:
     """A value for each row: by id from another table that has ids, and otherwise in order."""
-    in_order = {_path_of(source), _path_of(ids_given_as)}
+    in_order = {None, _path_of(source), ids and _path_of(ids.origin)}
 
     def read(name: str) -> Column:
         values, role = named[name], f"attribute {name!r}"
         column = open_column(values, role, as_text=manifest.attributes.get(name) == "str")
-        if ids is not None and (path := _path_of(values)) and path not in in_order:
-            keys = ids_beside(getattr(values, "path", values), isinstance(ids, Strings))
-            if keys is not None and columns.kind_of(keys) == columns.kind_of(ids):
-                column = _by_id(column, keys, ids, path)
+        if ids is not None and source.n_rows and _path_of(values) not in in_order:
+            column = _by_id(column, getattr(values, "path", values), ids)
         require_length(column, role, source.n_rows)
         return column
 
@@ -75,14 +74,9 @@ def as_kind(column: Column, kind: str, name: str) -> Column:
         if kind != "str":
             with np.errstate(invalid="ignore", over="ignore"):
                 converted = column.astype(columns.NUMBER_TYPES[kind])
-                # A float32 stands for the shortest decimal that rounds to it, as it prints.
-                if given == "float32" and kind == "float":
-                    return column.astype(str).astype(np.float64)
                 is_lost = (converted.astype(column.dtype) != column) & ~np.isnan(converted)
-                if kind == "float32" and given == "float":
-                    is_lost[is_lost] = (
-                        converted[is_lost].astype(str).astype(float) != column[is_lost]
-                    )
+            if (given, kind) == ("float", "float32"):  # rounded, as a filter's numbers are
+                is_lost &= np.isinf(converted)
             if not is_lost.any():
                 return converted
     raise InputError(
@@ -103,23 +97,44 @@ def _path_of(given: Any) -> str | None:
     return str(path.resolve()) if path.is_file() else None  # a pipe cannot be read again
 
 
-def _by_id(column: Column, keys: Column, ids: Column, file: str) -> Column:
-    """The values whose keys are the ids. Keys that match no id name something else."""
-    if not len(keys) or len(keys) != len(column):
-        return column
+def _by_id(column: Column, path: Any, ids: RowIds) -> Column:
+    """The values beside the rows' ids; or all in order, if the file does not name the rows."""
+    same = titles_among(path, [ids.title]) if ids.title else []
+    is_unmatched = False
+    for title in same or titles_among(path, ID_NAMES):
+        keys, wanted = open_column(ColumnFile(path, title), "ids"), ids.values
+        if columns.kind_of(keys) != columns.kind_of(wanted):
+            keys, wanted = (_as_text(each) for each in (keys, wanted))
+        elif isinstance(keys, Strings):
+            is_unmatched = True  # numbers, by contrast, are often just a table's own count
+        if len(keys) == len(column) and (rows := _rows_with(keys, wanted, path)) is not None:
+            return columns.take(column, rows)
+    if same or is_unmatched:
+        raise _unclear(path, "no row", ids.values, 0)
+    return column
+
+
+def _as_text(column: Column) -> Strings:
+    return column if isinstance(column, Strings) else Strings.of_integers(column)
+
+
+def _rows_with(keys: Column, ids: Column, path: Any) -> np.ndarray | None:
+    """The row of each id, or None if the keys hold none of them."""
     hashes, wanted = columns.hashes(keys), columns.hashes(ids)
-    if np.array_equal(hashes, wanted):
-        return column
     order = hashes.argsort()
     first, stop = (hashes[order].searchsorted(wanted, side) for side in ("left", "right"))
+    if (first == stop).all():
+        return None
     rows = order.take(first, mode="clip")
     is_found = columns.equal(columns.take(keys, rows), ids)
-    if not is_found.any():
-        return column
     if (is_unclear := ~is_found | (stop - first > 1)).any():
         row = int(is_unclear.argmax())
-        raise InputError(
-            f"{file} has {'several rows' if is_found[row] else 'no row'} for the id "
-            f"{id_at(ids, row)!r}; give it one for each"
-        )
-    return columns.take(column, rows)
+        raise _unclear(path, "several rows" if is_found[row] else "no row", ids, row)
+    return rows
+
+
+def _unclear(path: Any, problem: str, ids: Column, row: int) -> InputError:
+    return InputError(
+        f"{locate(path).name} has {problem} for the id {id_at(ids, row)!r}; give it one for each, "
+        "or to take its values in order, leave out its column of ids"
+    )

@@ -13,7 +13,7 @@ from hashindex.store.ids import as_id_kind, require_distinct
 from hashindex.store.manifest import Manifest
 from hashindex.strings import Column, Strings
 from hashindex.validation import whole_number
-from hashindex.writing.attributes import as_kind, named_attributes, read_attributes
+from hashindex.writing.attributes import RowIds, as_kind, named_attributes, read_attributes
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
 
@@ -34,7 +34,8 @@ def label_rows(
     else:
         given_ids, id_title = open_column(ids, "ids", as_text=manifest.id_kind == "str"), None
         require_length(given_ids, "ids", n_rows)
-    values = read_attributes(named, manifest, source, ids, given_ids, resources.threads)
+    known = None if given_ids is None else RowIds(given_ids, id_title, ids)
+    values = read_attributes(named, manifest, source, known, resources.threads)
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
     if manifest.id_kind == "auto" and manifest.next_id == 0:
@@ -78,12 +79,9 @@ def _own_ids(
                 f"the index's ids came from the column {manifest.id_column!r}, which {source.name} "
                 "has too; choose the column of its ids with id_column= (--id-column)"
             )
-        if (
-            guess
-            and guess != earlier
-            and not table.is_titled_id
-            and guess in map(plain, attributes)
-        ):
+        is_attribute = guess != earlier and guess in map(plain, attributes)
+        is_numbered = manifest.id_kind == "auto" and manifest.next_id > 0
+        if not table.is_titled_id and (is_attribute or is_numbered):
             return None, None
     return source.ids, title or None
 
