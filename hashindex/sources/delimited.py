@@ -46,6 +46,13 @@ class Block:
         line = self.first_line + _count_lines(self.text[:offset])
         return line - bisect_right(self.added_lines, line)
 
+    def is_blank(self, column: int) -> np.ndarray:
+        """Where a field is empty, or only a pair of quotes."""
+        starts, lengths = self.starts[column], self.stops[column] - self.starts[column]
+        blank, pairs = lengths == 0, np.flatnonzero(lengths == 2)
+        blank[pairs] = (self.text[starts[pairs, None] + [0, 1]] == ord('"')).all(axis=1)
+        return blank
+
     def strings(self, column: int) -> Strings:
         starts, stops = self.starts[column], self.stops[column]
         text = np.empty(int((stops - starts).sum()), np.uint8)

@@ -106,7 +106,7 @@ class HashList:
         def place(row: int) -> str:
             return f"line {block.line_at(block.starts[0, row]):,}"
 
-        if self._id_column is not None and (blank := block.starts[1] == block.stops[1]).any():
+        if self._id_column is not None and (blank := block.is_blank(1)).any():
             raise InputError(f"{place(int(blank.argmax()))} of {self._name} has no id; give it one")
         return self._notation.parse(block.text, block.starts[0], block.stops[0], place)
 
