@@ -99,7 +99,7 @@ def build(
         )
     settings: dict[str, Any] = {
         "ids": reading.ids(ids),
-        "attributes": reading.attributes(attributes, source, {}),
+        "attributes": reading.attributes(attributes, source, ()),
         "tables": tables,
         "overwrite": overwrite,
         "threads": threads,

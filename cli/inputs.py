@@ -1,7 +1,7 @@
 """From arguments to the library's sources and columns."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,12 +84,12 @@ class Reading:
         return None if argument is None else column_file(argument, self.allow_missing_chunks)
 
     def attributes(
-        self, arguments: Sequence[str], source: str, kinds: Mapping[str, str]
+        self, arguments: Sequence[str], source: str, known: Iterable[str]
     ) -> "dict[str, hi.ColumnFile] | None":
-        """The index's own attributes, the keys of `kinds`, need not be named again."""
+        """The index's own attributes, `known`, need not be named again."""
         columns = {}
         named = {argument.partition("=")[0].removesuffix(":text") for argument in arguments}
-        for argument in [*arguments, *(name for name in kinds if name not in named)]:
+        for argument in [*arguments, *(name for name in known if name not in named)]:
             declared, _, file = argument.partition("=")
             name = declared.removesuffix(":text")
             if not name or name in columns:

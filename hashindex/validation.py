@@ -33,6 +33,14 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def refuse_unused(case: str, **options: Any) -> None:
+    """Refuse those of the options that are given. `case` is such as "to an array"."""
+    for name, value in options.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"{name}= (--{flag}) does not apply {case}; leave it out")
+
+
 def seconds(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise InputError(f"{name} must be a number of seconds, 0 or more, not {value!r}")

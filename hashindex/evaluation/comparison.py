@@ -20,7 +20,7 @@ from hashindex.progress import Progress, no_progress
 from hashindex.search.goals import SCORINGS
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_vectors
-from hashindex.validation import one_of, whole_number
+from hashindex.validation import one_of, refuse_unused, whole_number
 
 _HELD_OUT = 1_000
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
@@ -78,16 +78,16 @@ def evaluate(
     half_budget = working_bytes(max_memory) // 2
 
     if queries is None:
-        _refuse("without queries", query_labels=query_labels, neighbors=neighbors)
+        refuse_unused("without queries", query_labels=query_labels, neighbors=neighbors)
         held = job.choose(source.n_rows, _held_out_count(source, n_queries))
         base: Source = Remainder(source, held, unit)
         n_queries = len(held)
     else:
-        _refuse("with queries", n_queries=n_queries)
+        refuse_unused("with queries", n_queries=n_queries)
         queries = _open_queries(queries, source)
         n_queries, base, held = queries.n_rows, source, None
     if neighbors is None:
-        _refuse("without neighbors", neighbors_array=neighbors_array)
+        refuse_unused("without neighbors", neighbors_array=neighbors_array)
     n_neighbors = min(10, base.n_rows) if n_neighbors is None else n_neighbors
     n_neighbors = whole_number(n_neighbors, "n_neighbors", 1, base.n_rows)
     most_bits = max(h.n_bits_ if h.is_fitted else h.code_length(source.width) for _, h in hashers)
@@ -113,13 +113,6 @@ def evaluate(
     scores = [trial.score(name, hasher, scoring, depths, radius) for name, hasher in hashers]
     relevance = "neighbors" if classes is None else "labels"
     return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
-
-
-def _refuse(case: str, **options: Any) -> None:
-    for name, value in options.items():
-        if value is not None:
-            flag = name.replace("_", "-")
-            raise InputError(f"{name}= (--{flag}) does not apply {case}; leave it out")
 
 
 def _held_out_count(source: Source, n_queries: int | None) -> int:

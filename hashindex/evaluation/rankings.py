@@ -8,6 +8,7 @@ import numpy as np
 from hashindex.evaluation.truth import Pairs
 from hashindex.execution import run_split, spans
 from hashindex.hashers.base import Hasher
+from hashindex.hashers.decoder import float_bits
 from hashindex.kernels.histograms import count_estimates
 from hashindex.learning.hamming import distance_counts, paired_distances
 from hashindex.learning.job import block_rows, serial_blas
@@ -85,7 +86,7 @@ class AsymmetricRanking(Ranking):
         self.alike += counts[:, 1::2]
 
     def _terms(self, vectors: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        bits = np.unpackbits(codes, axis=1, count=self._n_bits).astype(np.float32)
+        bits = float_bits(codes, self._n_bits)
         if self._decoder.metric == "ip":
             return bits, np.zeros(len(codes), np.uint16)
         return bits, self._decoder.norms(codes, vectors)

@@ -96,9 +96,10 @@ class Trial:
         for start, stop in spans(source.n_rows, size):
             vectors = source.read(start, stop)
             codes = hasher.encode(vectors, first_row=start, threads=threads)
-            labels = unlabelled(len(self.queries), len(codes))
             if self.labels:
                 labels = self.labels[0], self.labels[1][start:stop]
+            else:
+                labels = unlabelled(len(self.queries), len(codes))
             for ranking in rankings:
                 ranking.add(vectors, codes, labels, self.neighbors.between(start, stop))
             progress("ranking", stop, source.n_rows)

@@ -74,7 +74,7 @@ class Decoder:
         rows, codes = rows[:_TUNED_ROWS], codes[:_TUNED_ROWS]
 
         def decode(block: slice) -> np.ndarray:
-            return origin + _bits(codes[block], n_bits) @ directions
+            return origin + float_bits(codes[block], n_bits) @ directions
 
         decoded, queries = np.vstack(list(job.map(decode, len(rows), 512))), rows[:1024]
         if metric == "ip":
@@ -102,7 +102,7 @@ class Decoder:
         norms, n_bits = np.empty(len(codes), np.uint16), len(self._directions)
         size = max(64, rows_within(_SCRATCH_BYTES, 4 * max(n_bits, len(self._origin))))
         for start, stop in spans(len(codes), size):
-            decoded = self._decode(_bits(codes[start:stop], n_bits))
+            decoded = self._decode(float_bits(codes[start:stop], n_bits))
             if vectors is None:
                 whole = np.einsum("ij,ij->i", decoded, decoded) + self._excess
             else:
@@ -115,7 +115,7 @@ class Decoder:
 
     def errors(self, codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """The squared distance from each standardised vector to what its code decodes to."""
-        gaps = self._decode(_bits(codes, len(self._directions))) - self.standardise(vectors)
+        gaps = self._decode(float_bits(codes, len(self._directions))) - self.standardise(vectors)
         return np.einsum("ij,ij->i", gaps, gaps)
 
     def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:
@@ -139,5 +139,5 @@ class Decoder:
             return (np.sqrt(estimates) if self.metric == "l2" else estimates).astype(np.float32)
 
 
-def _bits(codes: np.ndarray, n_bits: int) -> np.ndarray:
+def float_bits(codes: np.ndarray, n_bits: int) -> np.ndarray:
     return np.unpackbits(codes, axis=1, count=n_bits).astype(np.float32)

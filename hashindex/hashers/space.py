@@ -8,6 +8,8 @@ from hashindex.errors import InputError
 from hashindex.kernels import projection
 from hashindex.kernels.jit import read_only
 
+PULLED_SHARE = 0.5
+
 
 class Space(NamedTuple):
     """Rows are centred and have a mean squared length of 1, so the input's units do not matter."""
@@ -38,11 +40,11 @@ def widened(
 
 
 def pull_in(rows: np.ndarray, limit: float) -> None:
-    """Shorten the rows whose squared length is over `limit`, in place, to half of its root."""
+    """Shorten the rows whose squared length is over `limit`, in place, to a share of its root."""
     np.nan_to_num(rows, copy=False)
     squares = np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
     if len(long := np.flatnonzero(squares > limit)):
-        rows[long] *= np.sqrt(limit / squares[long])[:, None] / 2
+        rows[long] *= np.sqrt(limit / squares[long])[:, None] * PULLED_SHARE
 
 
 def zero_vector_error(row: int, noun: str = "row") -> InputError:

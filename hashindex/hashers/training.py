@@ -11,7 +11,7 @@ import numpy as np
 from hashindex.budget import format_size, rows_within, working_bytes
 from hashindex.errors import InputError, LimitError
 from hashindex.execution import thread_count
-from hashindex.hashers.space import Space, pull_in, widened
+from hashindex.hashers.space import PULLED_SHARE, Space, pull_in, widened
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.pca import Subspace
@@ -147,7 +147,7 @@ def _standardise_in_place(
         was_usual, is_usual = is_usual, squares <= limit
         if np.array_equal(was_usual, is_usual):
             break
-    spread = np.where(is_usual, squares, limit / 4).mean()
+    spread = np.where(is_usual, squares, limit * PULLED_SHARE**2).mean()
     if metric == "ip" and (usual_product := spread + mean @ mean):
         _require_float32(usual_product)
     space = Space(unit, mean, 1 / (float(np.sqrt(spread)) or 1))

@@ -116,7 +116,7 @@ _packed_above = _comparison([lane ^ 7 for lane in range(PANEL)])  # bytes as `pa
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _squared_norm(vector: np.ndarray) -> float:
+def squared_norm(vector: np.ndarray) -> float:
     total = 0.0
     for dimension in range(len(vector)):
         total += np.float64(vector[dimension]) ** 2
@@ -136,10 +136,10 @@ def standardise(
         vector, target = vectors[row], out[row]
         factor = 1.0
         if unit:
-            squared_norm = _squared_norm(vector)
-            if squared_norm == 0:
+            squares = squared_norm(vector)
+            if squares == 0:
                 return row
-            factor /= np.sqrt(squared_norm)
+            factor /= np.sqrt(squares)
         for dimension in range(len(vector)):
             target[dimension] = (vector[dimension] * factor - mean[dimension]) * scale
     return -1

@@ -5,7 +5,7 @@ import numpy as np
 from hashindex.kernels.digits import list_digits
 from hashindex.kernels.distances import COSINE, INNER_PRODUCT
 from hashindex.kernels.jit import kernel
-from hashindex.kernels.projection import project, standardise
+from hashindex.kernels.projection import project, squared_norm, standardise
 from hashindex.kernels.selection import NO_KEY, choose_cells
 from hashindex.kernels.weighted import least_totals
 
@@ -46,9 +46,7 @@ def prepare_queries(
         clamp(rows)
     for query in range(n_queries):
         vector, own, row = vectors[query], wide[query], rows[query]
-        squares = base = 0.0
-        for dimension in range(width):
-            squares += np.float64(vector[dimension]) ** 2
+        squares, base = squared_norm(vector), 0.0
         shrink = 1 / np.sqrt(squares) if squares else 1.0
         for dimension in range(width):
             own[dimension] = vector[dimension] * (shrink if metric == COSINE else 1.0)
@@ -58,11 +56,9 @@ def prepare_queries(
                 base -= own[dimension] * (mean[dimension] + origin[dimension] / scale)
             bases[query], factors[query] = base, np.sqrt(squares) * unit / scale
         else:
-            squares = 0.0
             for dimension in range(width):
-                squares += np.float64(row[dimension]) ** 2
                 base += row[dimension] * (row[dimension] - 2.0 * origin[dimension])
-            is_outlier[query] = squares > _OUTLYING**2
+            is_outlier[query] = squared_norm(row) > _OUTLYING**2
             to_distance = (0.5 if metric == COSINE else 1.0) / scale**2
             bases[query], factors[query] = base * to_distance, 2 * unit * to_distance
     project(rows, panels, offsets, weights)
@@ -81,14 +77,12 @@ def score_cells(
     nearest, units = np.empty(len(rows), np.int64), np.empty(len(rows))
     project(rows, panels, offsets, scores)
     for query in range(len(rows)):
-        own, row, best, squares = scores[query], rows[query], scores[query, 0], 0.0
+        own, best, squares = scores[query], scores[query, 0], squared_norm(rows[query])
         for cell in range(n_cells):
             best = max(best, own[cell])
         cell = 0
         while cell + 1 < n_cells and own[cell] < best:
             cell += 1
-        for dimension in range(len(row)):
-            squares += np.float64(row[dimension]) ** 2
         nearest[query] = cell
         units[query] = 1.0 if by_product else max(squares - 2 * best, 1e-6 * squares + 1e-12)
     return scores, nearest, units

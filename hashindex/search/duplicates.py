@@ -76,8 +76,8 @@ def find_groups(
         parents[start:stop] = np.arange(start, stop)
     distinct = {}
     for search in searcher.segments:
-        segment, mask = search.segment, masks.full_mask(search.segment.n_rows)
-        distinct[search.start] = mask = mask if search.mask is None else mask & search.mask
+        segment = search.segment
+        distinct[search.start] = mask = masks.whole_mask(search.mask, segment.n_rows)
         seen = zeros_within(3 * search.n_allowed, np.uint32, max_bytes)
         link_copies(segment.codes, seen, search.start, parents, mask)
         del seen

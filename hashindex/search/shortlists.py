@@ -107,8 +107,7 @@ class Shortlister:
 
     @cached_property
     def _allowed(self) -> np.ndarray:
-        mask = masks.full_mask(self._n_rows)
-        return mask if self._mask is None else mask & self._mask
+        return masks.whole_mask(self._mask, self._n_rows)
 
     @cached_property
     def _cells(self) -> tuple[_Cells, np.ndarray]:

@@ -42,7 +42,7 @@ class Notation:
         if n_bits is not None:
             self._padding = parsing.PAD_MARKED if strict and not layout else parsing.PAD_ALL
         digits = list(filter(None, map(digits_of, sample)))
-        self._name, self._order, self._declared = name, order, n_bits is not None
+        self._name, self._order = name, order
         if layout is None and any("x" in value.lower() for value in sample):
             layout = "hex"
         self.layout = one_of(layout or _infer(name, digits, n_bits), "layout", _NOTATIONS)
@@ -104,7 +104,7 @@ class Notation:
             return (
                 f"holds {value[:80]!r}, which is not {_NOTATIONS[self.layout]}; mend or remove it"
             )
-        if self._declared:
+        if self._padding != parsing.PAD_NONE:  # the length was declared
             return (
                 f"holds a code of {len(digits) * self._digit_bits:,} bits, and {self.n_bits:,} "
                 "are expected; give codes of the same length"

@@ -10,6 +10,7 @@ from hashindex.sources.files import File
 from hashindex.sources.frames import as_array, is_frame, names_in_index, open_frame
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.tables import NO_IDS
+from hashindex.validation import refuse_unused
 
 TEXT = ("text", "json")
 STRING_KINDS = "OSUT"
@@ -62,7 +63,7 @@ def open_matrix(
             f"{source.name} is not a file of vectors; those end in .zarr, .npy, .fvecs, .fbin, "
             ".h5, .parquet or the like, and text is read as codes (--codes)"
         )
-    refuse_unused("an array", id_column=None if id_column in NO_IDS else id_column)
+    refuse_unused("to an array", id_column=None if id_column in NO_IDS else id_column)
     if form == "zarr":
         from hashindex.sources.zarr_arrays import adopt_zarr, open_zarr
 
@@ -76,7 +77,7 @@ def open_matrix(
         from hashindex.sources.lazy import open_lazy
 
         return open_lazy(source, array)
-    refuse_unused("a single array", array=array)
+    refuse_unused("to a single array", array=array)
     if isinstance(source, File):
         return _FLAT[form](source)
     if form == "scipy":
@@ -91,10 +92,3 @@ def open_matrix(
 def is_image_hash(value: Any) -> bool:
     """Whether this is a result of the imagehash package, which prints as its hex."""
     return type(value).__name__ == "ImageHash"
-
-
-def refuse_unused(what: str, **options: Any) -> None:
-    for option, value in options.items():
-        if value is not None:
-            flag = option.replace("_", "-")
-            raise InputError(f"{option}= (--{flag}) does not apply to {what}; leave it out")

@@ -18,11 +18,10 @@ from hashindex.sources.formats import (
     format_of,
     is_image_hash,
     open_matrix,
-    refuse_unused,
 )
 from hashindex.sources.frames import is_frame
 from hashindex.sources.vectors import ReadyVectors, Vectors
-from hashindex.validation import one_of, whole_number
+from hashindex.validation import one_of, refuse_unused, whole_number
 
 _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
 _HEX = re.compile(r"\s*(hash=)?(0x)?[0-9a-f]+\s*", re.IGNORECASE)
@@ -117,11 +116,11 @@ def open_codes(
     if hasattr(source, "readable") or (isinstance(source, File) and format_of(source) in TEXT):
         from hashindex.sources.written import open_text
 
-        refuse_unused("text", array=array)
+        refuse_unused("to text", array=array)
         return open_text(source, column=column, id_column=id_column, **options)
     if is_frame(source) or (isinstance(source, File) and format_of(source) == "parquet"):
         array, column = array or column, None  # type: ignore[assignment]
-    refuse_unused("an array", column=column)
+    refuse_unused("to an array", column=column)
     if isinstance(source, Mapping) and not hasattr(source, "attrs"):
         from hashindex.sources.written import open_pairs
 

@@ -12,13 +12,14 @@ from hashindex.execution import spans
 from hashindex.sources.codes import Codes
 from hashindex.sources.digits import Notation
 from hashindex.sources.files import File
-from hashindex.sources.formats import format_of, is_image_hash, refuse_unused
+from hashindex.sources.formats import format_of, is_image_hash
 from hashindex.sources.hash_lists import HashList
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.spool import Spool
 from hashindex.sources.tables import NO_IDS
 from hashindex.sources.values import ROWS_AT_ONCE, column_of
 from hashindex.strings import Column, Strings
+from hashindex.validation import refuse_unused
 
 _SAMPLE = 100
 
@@ -39,7 +40,7 @@ def _open_json(
     stream: IO[bytes], name: str, column: Any, id_column: str | int | None, **options: Any
 ) -> Codes:
     """imagededup's object from file names to hashes, or a list of hashes."""
-    refuse_unused("JSON", column=column)
+    refuse_unused("to JSON", column=column)
     try:
         content = json.load(stream, object_pairs_hook=tuple)  # a dict would drop a repeated name
     except json.JSONDecodeError as error:
@@ -57,7 +58,7 @@ def open_pairs(pairs: Any, name: str, id_column: str | int | None, **options: An
     keys = [key for key, _ in pairs]
     matrix = MemoryMatrix(np.fromiter((value for _, value in pairs), object, len(pairs)), name)
     if id_column not in NO_IDS:
-        refuse_unused(name, id_column=id_column)
+        refuse_unused(f"to {name}", id_column=id_column)
         matrix.ids = column_of(keys, f"the ids in {name}")
     return open_strings(matrix, place=lambda row: f"entry {keys[row]!r:.80}", **options)
 

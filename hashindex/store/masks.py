@@ -22,6 +22,11 @@ def full_mask(n_rows: int) -> np.ndarray:
     return mask
 
 
+def whole_mask(mask: np.ndarray | None, n_rows: int) -> np.ndarray:
+    """A copy with no bit past the last row. No mask means every row."""
+    return full_mask(n_rows) if mask is None else full_mask(n_rows) & mask
+
+
 def mask_of(numbers: np.ndarray, n_rows: int, first: int = 0) -> np.ndarray:
     """The mask of rows that are numbered from `first`. Other numbers are ignored."""
     mask = empty_mask(n_rows)
