@@ -30,7 +30,7 @@ from hashindex.errors import ClusterError, InputError
 from hashindex.hashers.registry import export_model
 from hashindex.search import fan_out
 from hashindex.store import manifest
-from hashindex.writing import rows, segments
+from hashindex.writing import resources, rows
 
 pytestmark = [
     pytest.mark.usefixtures("skip_syncing"),
@@ -81,7 +81,7 @@ def executor(request):
 @pytest.fixture(autouse=True)
 def many_tasks(monkeypatch):
     monkeypatch.setattr(rows, "_TASK_BYTES", (2**14, 2**14))
-    monkeypatch.setattr(segments, "_PARALLEL_ROWS", 0)
+    monkeypatch.setattr(resources, "_PARALLEL_ROWS", 0)
 
 
 @pytest.fixture

@@ -54,15 +54,19 @@ def read_attributes(
     in_order = {None, _path_of(source), ids and _path_of(ids.origin)}
 
     def read(name: str) -> Column:
-        values, role = named[name], f"attribute {name!r}"
-        column = open_column(values, role, as_text=manifest.attributes.get(name) == "str")
-        if ids is not None and source.n_rows and _path_of(values) not in in_order:
-            column = _by_id(column, getattr(values, "path", values), ids)
-        require_length(column, role, source.n_rows)
-        return column
+        as_text = manifest.attributes.get(name) == "str"
+        return open_column(named[name], f"attribute {name!r}", as_text=as_text)
 
-    tasks = [partial(read, name) for name in named]
-    return dict(zip(named, run_tasks(tasks, threads if source.n_rows > 2**15 else 1), strict=True))
+    found = dict(zip(named, run_tasks((partial(read, n) for n in named), threads), strict=True))
+    matched: dict[tuple[str | None, int], np.ndarray | None] = {}  # once for each table
+    for name, values in named.items():
+        if ids is not None and source.n_rows and (path := _path_of(values)) not in in_order:
+            if (table := (path, len(found[name]))) not in matched:
+                matched[table] = _rows_by_id(getattr(values, "path", values), table[1], ids)
+            if (rows := matched[table]) is not None:
+                found[name] = columns.take(found[name], rows)
+        require_length(found[name], f"attribute {name!r}", source.n_rows)
+    return found
 
 
 def as_kind(column: Column, kind: str, name: str) -> Column:
@@ -97,8 +101,8 @@ def _path_of(given: Any) -> str | None:
     return str(path.resolve()) if path.is_file() else None  # a pipe cannot be read again
 
 
-def _by_id(column: Column, path: Any, ids: RowIds) -> Column:
-    """The values beside the rows' ids; or all in order, if the file does not name the rows."""
+def _rows_by_id(path: Any, n_rows: int, ids: RowIds) -> np.ndarray | None:
+    """The table's row for each id, or None if the table does not name its rows."""
     same = titles_among(path, [ids.title]) if ids.title else []
     is_unmatched = False
     for title in same or titles_among(path, ID_NAMES):
@@ -107,11 +111,11 @@ def _by_id(column: Column, path: Any, ids: RowIds) -> Column:
             keys, wanted = (_as_text(each) for each in (keys, wanted))
         elif isinstance(keys, Strings):
             is_unmatched = True  # numbers, by contrast, are often just a table's own count
-        if len(keys) == len(column) and (rows := _rows_with(keys, wanted, path)) is not None:
-            return columns.take(column, rows)
+        if len(keys) == n_rows and (rows := _rows_with(keys, wanted, path)) is not None:
+            return rows
     if same or is_unmatched:
         raise _unclear(path, "no row", ids.values, 0)
-    return column
+    return None
 
 
 def _as_text(column: Column) -> Strings:

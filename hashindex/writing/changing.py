@@ -120,7 +120,7 @@ def _relearn(
     resources = replace(resources, executor=None)  # the stored vectors are mapped only here
     for run in runs:
         if isinstance(run, KeptRows):
-            run.verify(writer.root)  # training trusts its rows to be finite
+            run.verify(writer.root)  # before training, which trusts its rows to be finite
     hasher = refitted(hasher, runs, resources)
     manifest = replace(manifest, model=write_model(writer, hasher, _total(runs)))
     pieces: list[Rows] = []

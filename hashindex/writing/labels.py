@@ -35,7 +35,7 @@ def label_rows(
         given_ids, id_title = open_column(ids, "ids", as_text=manifest.id_kind == "str"), None
         require_length(given_ids, "ids", n_rows)
     known = None if given_ids is None else RowIds(given_ids, id_title, ids)
-    values = read_attributes(named, manifest, source, known, resources.threads)
+    values = read_attributes(named, manifest, source, known, resources.for_rows(n_rows).threads)
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
     if manifest.id_kind == "auto" and manifest.next_id == 0:

@@ -13,6 +13,8 @@ from hashindex.store.journal import Journal
 
 Tasks = dict[str, tuple[int, Callable[[], None]]]  # by a lasting name: its rows, and the work
 
+_PARALLEL_ROWS = 2**15  # fewer are done before another thread could start
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -46,8 +48,8 @@ class Resources:
             executor=self.executor,
         )
 
-    def inline(self) -> "Resources":
-        return replace(self, threads=1, executor=None)
+    def for_rows(self, n_rows: int) -> "Resources":
+        return self if n_rows >= _PARALLEL_ROWS else replace(self, threads=1, executor=None)
 
     def run(self, stage: str, tasks: Tasks, journal: Journal) -> None:
         """Run the tasks that the journal does not list, and list them."""

@@ -93,7 +93,7 @@ class KeptRows:
     segment: Segment
     live: np.ndarray | None
     n_rows: int
-    hasher: Hasher | None = None  # a new model, which encodes their stored vectors again
+    hasher: Hasher | None = None  # a new model, fitted once the rows were verified, to encode them
 
     @classmethod
     def of(cls, segment: Segment, dropped: np.ndarray | None = None) -> "KeptRows":

@@ -30,8 +30,6 @@ from hashindex.writing.rows import KeptRows, Rows, task_rows
 from hashindex.writing.table_plan import plan_tables
 from hashindex.writing.tasks import write_norm_planes, write_planes, write_table
 
-_PARALLEL_ROWS = 2**15  # a smaller segment is written before another thread could start
-
 
 def write_model(writer: Writer, hasher: Hasher, n_learned: int | None) -> ModelRecord:
     settings, arrays = export_model(hasher)
@@ -56,15 +54,13 @@ def write_segment(
         using.run(stage, {f"{draft.name} {key}": tasks[key] for key in tasks}, writer.journal)
 
     for run, start in zip(runs, starts, strict=True):
-        if isinstance(run, KeptRows):
-            run.verify(writer.root)
         if isinstance(run, KeptRows) and run.hasher is None:
+            run.verify(writer.root)
             run.copy_rows(by_row, start)
         else:
             run_stage("encoding", run.code_tasks(by_row, start, resources), resources)
 
-    if n_rows < _PARALLEL_ROWS:
-        resources = resources.inline()
+    resources = resources.for_rows(n_rows)
     key_bits, tasks = _table_tasks(draft, manifest, codes, resources)
     for start, stop in spans(n_rows, task_rows(n_rows, codes.shape[1], BLOCK_ROWS)):
         work = partial(write_planes, codes, manifest.n_bits, start, stop, planes)
