@@ -72,3 +72,18 @@ def assert_exact(index, queries, codes, ids=None, ks=(1, 10), radii=(0, 3), **op
             found = index.radius_search(queries, radius, strategy=strategy, **options)
             expected = [[hit for hit in hits if hit[0] <= radius] for hits in rankings]
             assert listed_matches(found) == expected, (strategy, radius)
+
+
+def true_distances(queries, rows, metric):
+    queries, rows = queries.astype(np.float64), rows.astype(np.float64)
+    products = queries @ rows.T
+    left, right = (queries**2).sum(axis=1)[:, None], (rows**2).sum(axis=1)
+    if metric == "l2":
+        return np.sqrt((left + right - 2 * products).clip(0))
+    return -products if metric == "ip" else 1 - products / np.sqrt(left * right)
+
+
+def recall_of(ids, distances):
+    k = ids.shape[1]
+    limits = np.partition(distances, k - 1)[:, k - 1 : k]
+    return np.mean(np.take_along_axis(distances, ids, 1) <= limits)

@@ -41,11 +41,21 @@ def test_zarr_reads_every_array_without_a_warning(tmp_path):
     assert np.flatnonzero(live).tolist() == LIVE.tolist()
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_committed_index_still_works(tmp_path, version):
-    path = shutil.copytree(sample.FOLDER / f"version-{version}", tmp_path / "index")
-    index = hi.open(path)
-    index.verify()
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def committed(request, tmp_path):
+    """Opens a copy of one of a version's indexes."""
+
+    def open_copy(name):
+        folder = sample.FOLDER / f"version-{request.param}" / name
+        index = hi.open(shutil.copytree(folder, tmp_path / name))
+        index.verify()
+        return index
+
+    return open_copy
+
+
+def test_a_committed_index_still_works(committed):
+    index = committed("lsh")
     codes = index.hasher.transform(sample.VECTORS)
     queries = hi.open_codes(codes, n_bits=20)
     ((ids, stored),) = index.iter_codes()
@@ -60,3 +70,42 @@ def test_a_committed_index_still_works(tmp_path, version):
     assert index.delete(sample.NAMES[LIVE[::2]]) == 14  # through the stored hashes of the ids
     index.compact()
     assert len(index) == 14
+
+
+def test_a_committed_index_of_codes_finds_them_through_its_tables(committed):
+    index, live = committed("codes"), np.delete(np.arange(2_100), sample.DELETED)
+    assert index.info()["tables"] > 0
+    queries = sample.CODES[::150] ^ np.uint8(1)
+    expected = [oracle.ranking(code, sample.CODES[live], live * 3)[:5] for code in queries]
+    for strategy in ("scan", "probe"):
+        assert oracle.listed_neighbors(index.search(queries, 5, strategy=strategy)) == expected
+
+
+def test_a_committed_ash_model_gives_the_codes_that_it_gave(committed):
+    index = committed("ash")
+    ((_, codes),) = index.iter_codes()
+    np.testing.assert_array_equal(index.hasher.transform(sample.scattered(300, 8)), codes)
+
+
+@pytest.mark.parametrize("kind", sample.POINT_KINDS)
+def test_a_committed_index_of_vectors_finds_true_neighbours_as_it_changes(committed, kind):
+    index, rows = committed(kind), sample.scattered(16_800, 4)
+    queries, live = rows[16_600:], np.arange(16_600) < 16_500
+    live[sample.DELETED] = False
+    distances = oracle.true_distances(queries, rows[:16_600], sample.POINT_KINDS[kind])
+
+    def check():
+        found = index.search(queries, recall=0.95)
+        assert live[found.ids].all() and len(index) == live.sum()
+        np.testing.assert_allclose(
+            found.distances, np.take_along_axis(distances, found.ids, 1), rtol=1e-5, atol=1e-6
+        )
+        assert oracle.recall_of(found.ids, np.where(live, distances, np.inf)) >= 0.93
+
+    check()
+    live[index.add(rows[16_500:16_600])] = True
+    index.delete(np.arange(100, 200))
+    live[100:200] = False
+    check()
+    index.compact()
+    check()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import zarr
 from click.testing import CliRunner
+from oracle import recall_of, true_distances
 
 import hashindex as hi
 from hashindex.errors import DamagedIndexError, InputError, SourceChangedError
@@ -24,21 +25,6 @@ def embeddings(seed, n_rows, width=24):
     noise = rng.normal(size=(n_rows, width)) * (0.3 + kinds[:, None] / 12)
     rows = (centres[kinds] + noise + 0.5) * rng.lognormal(0, 0.2, (n_rows, 1))
     return rows.astype(np.float32), kinds
-
-
-def true_distances(queries, rows, metric):
-    queries, rows = queries.astype(np.float64), rows.astype(np.float64)
-    products = queries @ rows.T
-    left, right = (queries**2).sum(axis=1)[:, None], (rows**2).sum(axis=1)
-    if metric == "l2":
-        return np.sqrt((left + right - 2 * products).clip(0))
-    return -products if metric == "ip" else 1 - products / np.sqrt(left * right)
-
-
-def recall_of(ids, distances):
-    k = ids.shape[1]
-    limits = np.partition(distances, k - 1)[:, k - 1 : k]
-    return np.mean(np.take_along_axis(distances, ids, 1) <= limits)
 
 
 def assert_true(found, distances):
