@@ -7,6 +7,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
@@ -20,6 +21,15 @@ from benchmarks import gist
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hashindex-benchmarks"
 N_QUERIES = 1_000
+_QUANTISED = "onnx/model_quantized.onnx"
+_PHRASE_FILES = {
+    "dict-gcide": "*.dict.dz",
+    "dict-foldoc": "*.dict.dz",
+    "wordnet-base": "data.*",
+    "linux-doc-6.1": "*.rst.gz",
+    "perl-doc": "*.pod",
+    "python3.11-doc": "*.rst.txt",
+}
 
 Rows = tuple[np.ndarray, np.ndarray | None]  # vectors, and labels where there are any
 
@@ -88,7 +98,38 @@ def _sentences(folder: Path) -> Rows:
     return _embed(list(definitions)), None
 
 
-def _embed(sentences: list[str]) -> np.ndarray:
+def _phrases(folder: Path) -> Rows:
+    """A million short phrases from Debian's dictionaries and manuals, by all-MiniLM-L6-v2."""
+    return _embed(_phrase_texts(folder), file=_QUANTISED), None
+
+
+def _phrase_texts(folder: Path) -> list[str]:
+    texts = []
+    for package, pattern in _PHRASE_FILES.items():
+        (own := folder / package).mkdir()
+        _unpack_debian(package, own)
+        for file in sorted(own.rglob(pattern)):
+            content = file.read_bytes() if file.is_file() else b""
+            is_packed = content.startswith(b"\x1f\x8b")
+            texts.append((gzip.decompress(content) if is_packed else content).decode("latin-1"))
+    phrases = {}
+    for sentence in re.split(r"[.;:!?|]\s|\n\s*\n", "\n\n".join(texts)):
+        words = sentence.split()
+        for start in range(0, len(words) - 3, 12):
+            phrase = " ".join(words[start : start + (16 if len(words) - start < 16 else 12)])
+            if sum(map(str.isalpha, phrase)) > 0.66 * len(phrase) and len(phrase) < 140:
+                phrases[phrase] = None
+    listed = list(phrases)
+    order = np.random.default_rng(0).permutation(len(listed))[: 1_000_000 + N_QUERIES]
+    return [listed[row] for row in order]
+
+
+def embed_questions(file: Path) -> np.ndarray:
+    """The lines of a text file, embedded as the phrases are."""
+    return _embed(file.read_text(encoding="utf-8").splitlines(), file=_QUANTISED)
+
+
+def _embed(sentences: list[str], file: str = "onnx/model.onnx") -> np.ndarray:
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
@@ -97,7 +138,7 @@ def _embed(sentences: list[str]) -> np.ndarray:
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.padding = None
     tokens = [encoding.ids for encoding in tokenizer.compile().encode_batch(sentences)]
-    session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
+    session = onnxruntime.InferenceSession(hf_hub_download(model, file))
     lengths = np.array([len(ids) for ids in tokens])
     vectors = np.empty((len(sentences), 384), np.float32)
     for length in np.unique(lengths):  # batches of one length need no padding
@@ -114,8 +155,9 @@ _RECIPES = {
     "cifar-gist": (_cifar_gist, "l2"),
     "glove": (_glove, "cosine"),
     "sentences": (_sentences, "cosine"),
+    "phrases": (_phrases, "cosine"),
 }
-NAMES = tuple(_RECIPES)
+NAMES = tuple(_RECIPES)[:4]
 
 
 def load(name: str) -> Dataset:
