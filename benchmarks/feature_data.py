@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 import hashindex as hi
-from hashindex.execution import spans
+from hashindex.runtime.threads import spans
 
 DIMENSIONS = 16
 ATTRIBUTES = ("year", "size", "camera")

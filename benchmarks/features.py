@@ -29,7 +29,7 @@ from benchmarks.report import hardware, table, write_section
 from benchmarks.speed.commands import HASHINDEX
 from benchmarks.speed.scale import watched
 from benchmarks.timing import digits, duration, fastest
-from hashindex import tabulation
+from hashindex.export import delimited
 from hashindex.hashers.registry import METHODS
 
 SIZES = (1_000, 100_000, 10_000_000)
@@ -128,7 +128,7 @@ def outputs(data):
         def write(form, index=index):
             with sink.open("wb") as file:
                 for hits in index.iter_search(queries, 1_000):
-                    file.writelines(tabulation.lines(hits._fields, hits, form))
+                    file.writelines(delimited.lines(hits._fields, hits, form))
 
         search, _ = fastest(partial(index.search, queries, 1_000))
         command = ["search", path, queries, "-k", 1_000, "--format"]

@@ -12,10 +12,10 @@ from benchmarks import datasets
 from benchmarks.timing import timed
 from hashindex.evaluation.trial import Trial
 from hashindex.evaluation.truth import exact_neighbors, number_labels
-from hashindex.execution import thread_count
 from hashindex.hashers import registry
 from hashindex.hashers.refined import RefinedHasher
 from hashindex.learning.job import Job
+from hashindex.runtime.threads import thread_count
 
 FOLDER = datasets.CACHE / "quality"
 

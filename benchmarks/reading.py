@@ -27,7 +27,7 @@ from zarr.codecs import BloscCodec
 import hashindex as hi
 from benchmarks.report import hardware, table, write_section
 from benchmarks.timing import duration, fastest, gain
-from hashindex.execution import run_tasks, spans, thread_count
+from hashindex.runtime.threads import run_tasks, spans, thread_count
 from hashindex.sources.base import Source
 
 TEXT_ROWS, VECTOR_ROWS, DIMENSIONS = 10_000_000, 500_000, 128

@@ -71,7 +71,7 @@ class Reading:
             return
         for argument in arguments:
             if argument == STDIN:
-                from hashindex.sources.hash_lists import HashList
+                from hashindex.sources.tables.hash_lists import HashList
 
                 options = self._code_options(index.n_bits, True)
                 yield from HashList(
@@ -128,8 +128,8 @@ class Reading:
     @staticmethod
     def _may_hold_columns(source: str) -> bool:
         """A pipe can be read only once, and a file of one array has nothing beside it."""
-        from hashindex.sources.files import locate
-        from hashindex.sources.formats import format_of
+        from hashindex.sources.detection import format_of
+        from hashindex.sources.io.files import locate
         from hashindex.sources.opening import is_hex
 
         if source == STDIN or is_hex(source) or Path(source).is_fifo():
@@ -147,7 +147,7 @@ class Reading:
 
 def read_ids(argument: str, name: str, index: Any) -> "Column":
     """Ids of the index's rows. They are read now, and once, since they may come from a pipe."""
-    from hashindex.sources.columns import open_column
+    from hashindex.sources.tables.columns import open_column
 
     return open_column(column_file(argument), name, as_text=index.id_kind == "str")
 

@@ -78,7 +78,7 @@ resources = _together(
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> Any:
     if address is None:
         return None
-    from hashindex.cluster import connect
+    from hashindex.runtime.cluster import connect
 
     client = connect(address)
     context.find_root().call_on_close(client.close)

@@ -13,13 +13,13 @@ def print_rows(names: Sequence[str], batches: Iterable[Sequence[Any]], form: str
     if form == "table":
         _print_table(names, batches)
         return
-    from hashindex import tabulation
+    from hashindex.export import delimited
 
-    out, header = sys.stdout.buffer, tabulation.header(names, form)
+    out, header = sys.stdout.buffer, delimited.header(names, form)
     for columns in batches:
         out.write(header)
         header = b""
-        out.writelines(tabulation.lines(names, columns, form))
+        out.writelines(delimited.lines(names, columns, form))
         out.flush()
     out.write(header)
     out.flush()

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from hashindex.progress import Progress, no_progress
+from hashindex.runtime.progress import Progress, no_progress
 
 _QUIET_SECONDS = 0.5  # work that ends sooner shows no bar, and does not import tqdm
 

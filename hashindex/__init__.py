@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hashindex.encoding import encode as encode
-    from hashindex.encoding import export_codes as export_codes
+    from hashindex.api import build as build
+    from hashindex.api import build_from_codes as build_from_codes
+    from hashindex.api import open as open
     from hashindex.errors import ClusterError as ClusterError
     from hashindex.errors import DamagedIndexError as DamagedIndexError
     from hashindex.errors import FormatVersionError as FormatVersionError
@@ -21,36 +22,35 @@ if TYPE_CHECKING:
     from hashindex.errors import StorageError as StorageError
     from hashindex.evaluation.comparison import evaluate as evaluate
     from hashindex.evaluation.results import Evaluation as Evaluation
-    from hashindex.hashers.agh import AGH as AGH
-    from hashindex.hashers.aibc import AIBC as AIBC
-    from hashindex.hashers.ash import ASH as ASH
-    from hashindex.hashers.bae import BAE as BAE
+    from hashindex.export.codes import encode as encode
+    from hashindex.export.codes import export_codes as export_codes
     from hashindex.hashers.base import Hasher as Hasher
-    from hashindex.hashers.dph import DPH as DPH
-    from hashindex.hashers.itq import ITQ as ITQ
-    from hashindex.hashers.kmh import KMH as KMH
-    from hashindex.hashers.lsh import LSH as LSH
-    from hashindex.hashers.pcah import PCAH as PCAH
-    from hashindex.hashers.rr import RR as RR
-    from hashindex.hashers.sh import SH as SH
+    from hashindex.hashers.methods.agh import AGH as AGH
+    from hashindex.hashers.methods.aibc import AIBC as AIBC
+    from hashindex.hashers.methods.ash import ASH as ASH
+    from hashindex.hashers.methods.bae import BAE as BAE
+    from hashindex.hashers.methods.dph import DPH as DPH
+    from hashindex.hashers.methods.itq import ITQ as ITQ
+    from hashindex.hashers.methods.kmh import KMH as KMH
+    from hashindex.hashers.methods.lsh import LSH as LSH
+    from hashindex.hashers.methods.pcah import PCAH as PCAH
+    from hashindex.hashers.methods.rr import RR as RR
+    from hashindex.hashers.methods.sh import SH as SH
     from hashindex.index import Index as Index
-    from hashindex.opening import build as build
-    from hashindex.opening import build_from_codes as build_from_codes
-    from hashindex.opening import open as open
     from hashindex.results import Groups as Groups
     from hashindex.results import Hits as Hits
     from hashindex.results import Matches as Matches
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
-    from hashindex.sources.columns import ColumnFile as ColumnFile
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
+    from hashindex.sources.tables.columns import ColumnFile as ColumnFile
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
-    "encoding": ["encode", "export_codes"],
+    "export.codes": ["encode", "export_codes"],
     "errors": [
         "ClusterError",
         "DamagedIndexError",
@@ -68,22 +68,22 @@ _EXPORTS = {
     ],
     "evaluation.comparison": ["evaluate"],
     "evaluation.results": ["Evaluation"],
-    "hashers.agh": ["AGH"],
-    "hashers.aibc": ["AIBC"],
-    "hashers.ash": ["ASH"],
-    "hashers.bae": ["BAE"],
+    "hashers.methods.agh": ["AGH"],
+    "hashers.methods.aibc": ["AIBC"],
+    "hashers.methods.ash": ["ASH"],
+    "hashers.methods.bae": ["BAE"],
     "hashers.base": ["Hasher"],
-    "hashers.dph": ["DPH"],
-    "hashers.itq": ["ITQ"],
-    "hashers.kmh": ["KMH"],
-    "hashers.lsh": ["LSH"],
-    "hashers.pcah": ["PCAH"],
-    "hashers.rr": ["RR"],
-    "hashers.sh": ["SH"],
+    "hashers.methods.dph": ["DPH"],
+    "hashers.methods.itq": ["ITQ"],
+    "hashers.methods.kmh": ["KMH"],
+    "hashers.methods.lsh": ["LSH"],
+    "hashers.methods.pcah": ["PCAH"],
+    "hashers.methods.rr": ["RR"],
+    "hashers.methods.sh": ["SH"],
     "index": ["Index"],
-    "opening": ["build", "build_from_codes", "open"],
+    "api": ["build", "build_from_codes", "open"],
     "results": ["Groups", "Hits", "Matches", "Neighbors", "Pairs"],
-    "sources.columns": ["ColumnFile"],
+    "sources.tables.columns": ["ColumnFile"],
     "sources.opening": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hashindex.budget import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.errors import InputError
-from hashindex.execution import thread_count
 from hashindex.limits import MAX_K
-from hashindex.progress import Progress, no_progress
 from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
-from hashindex.search import duplicates
-from hashindex.search.assembly import to_hits, to_matches, to_neighbors
-from hashindex.search.efforts import measured_recalls
-from hashindex.search.goals import STRATEGIES
+from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import thread_count
+from hashindex.search.hamming import duplicates
+from hashindex.search.query import STRATEGIES
+from hashindex.search.results import to_hits, to_matches, to_neighbors
+from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View, pair_finder
-from hashindex.sources.columns import open_column
+from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
 from hashindex.store.manifest import FORMAT_VERSION
@@ -298,8 +298,8 @@ class Index:
         progress: Progress = no_progress,
     ) -> np.ndarray:
         """Add rows in one commit, and return their ids. With `replace`, an id may exist."""
-        from hashindex.writing.changing import add_rows
-        from hashindex.writing.labels import label_rows
+        from hashindex.writing.identifiers import label_rows
+        from hashindex.writing.updating import add_rows
 
         with self._writing() as (writer, view):
             opened = view.open_rows(source)
@@ -314,7 +314,7 @@ class Index:
 
     def delete(self, ids: Any, *, missing_ok: bool = False) -> int:
         """Delete one id or several in one commit, and return how many rows that removed."""
-        from hashindex.writing.changing import delete_rows
+        from hashindex.writing.updating import delete_rows
 
         given = open_column([ids] if isinstance(ids, str | int | np.integer) else ids, "ids")
         with self._writing() as (writer, view):
@@ -328,7 +328,7 @@ class Index:
 
         With `retrain`, also learn the codes again from the stored vectors.
         """
-        from hashindex.writing.changing import compact_segments, retrain_segments
+        from hashindex.writing.updating import compact_segments, retrain_segments
 
         with self._writing() as (writer, view):
             if retrain:

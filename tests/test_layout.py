@@ -11,17 +11,16 @@ import hashindex as hi
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own package and from the rows before it.
 LAYERS = [
-    {"errors", "limits", "progress", "results", "strings"},
+    {"errors", "limits", "results", "strings"},
     {"validation"},
-    {"budget", "execution"},
-    {"annex", "kernels"},
-    {"cluster"},
+    {"runtime"},
+    {"kernels"},
     {"learning", "sources"},
-    {"hashers", "store", "tabulation"},
+    {"hashers", "store"},
     {"search"},
     {"writing"},
     {"index"},
-    {"encoding", "opening"},
+    {"api", "export"},
     {"evaluation"},
     {"cli"},
 ]

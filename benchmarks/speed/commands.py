@@ -15,8 +15,8 @@ from benchmarks.report import table
 from benchmarks.speed.corpora import learned
 from benchmarks.speed.scans import M, uniform
 from benchmarks.timing import duration, fastest, overhead
-from hashindex.execution import spans, thread_count
 from hashindex.hashers.encoders import BentPlanes
+from hashindex.runtime.threads import spans, thread_count
 
 HASHINDEX = Path(sys.executable).with_name("hashindex")
 _ONE_KERNEL = "import numba\n@numba.njit(cache=True)\ndef add(a):\n    return a + 1\nadd(1)\n"

@@ -17,7 +17,7 @@ from benchmarks.speed.corpora import FOLDER, Corpus, random_bytes, short
 from benchmarks.speed.lookups import time_lookup
 from benchmarks.speed.scans import M
 from benchmarks.timing import duration, fastest, gain
-from hashindex.execution import spans
+from hashindex.runtime.threads import spans
 
 VECTORS, CODES = FOLDER / "vectors-20M.zarr", FOLDER / "codes-100M.npy"
 _STREAM = """

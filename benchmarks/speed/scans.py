@@ -12,8 +12,8 @@ from benchmarks.report import DOCS, table
 from benchmarks.speed import peers
 from benchmarks.speed.corpora import Corpus, short
 from benchmarks.timing import digits, duration, fastest, gain
-from hashindex.execution import run_split, thread_count
 from hashindex.kernels.instructions import popcount
+from hashindex.runtime.threads import run_split, thread_count
 
 M = 10**6
 BATCH = 256

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.budget import DEFAULT_MAX_MEMORY, format_size, working_bytes
 from hashindex.errors import InputError, LimitError
 from hashindex.evaluation import truth
 from hashindex.evaluation.entrants import as_list, entrants
@@ -13,11 +12,12 @@ from hashindex.evaluation.holdout import Remainder
 from hashindex.evaluation.rankings import ASYMMETRIC_LEVELS
 from hashindex.evaluation.results import Evaluation
 from hashindex.evaluation.trial import Trial
-from hashindex.execution import thread_count
 from hashindex.hashers.space import widened
 from hashindex.learning.job import Job
-from hashindex.progress import Progress, no_progress
-from hashindex.search.goals import SCORINGS
+from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, format_size, working_bytes
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import thread_count
+from hashindex.search.query import SCORINGS
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_vectors
 from hashindex.validation import one_of, refuse_unused, whole_number

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from hashindex.evaluation.truth import Pairs
-from hashindex.execution import run_split, spans
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.decoder import float_bits
-from hashindex.kernels.histograms import count_estimates
+from hashindex.kernels.hamming.histograms import count_estimates
 from hashindex.learning.hamming import distance_counts, paired_distances
 from hashindex.learning.job import block_rows, serial_blas
-from hashindex.search.shortlists import digits_of
+from hashindex.runtime.threads import run_split, spans
+from hashindex.search.vectors.shortlists import digits_of
 
 Labels = tuple[np.ndarray, np.ndarray]  # of the queries and of the rows
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hashindex.budget import rows_within
 from hashindex.evaluation import metrics
 from hashindex.evaluation.rankings import AsymmetricRanking, HammingRanking, Labels, Ranking
 from hashindex.evaluation.results import Score
 from hashindex.evaluation.truth import Pairs
-from hashindex.execution import spans
 from hashindex.hashers.base import Hasher
 from hashindex.learning.hamming import unlabelled
 from hashindex.learning.job import Job
-from hashindex.progress import Progress
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.progress import Progress
+from hashindex.runtime.threads import spans
 from hashindex.sources.base import Source
 
 _CURVE_POINTS = 64

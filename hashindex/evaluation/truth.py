@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.execution import run_tasks, spans
 from hashindex.hashers.space import Space, widened
-from hashindex.kernels.nearest import References
+from hashindex.kernels.training.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
+from hashindex.runtime.threads import run_tasks, spans
 from hashindex.sources.base import Source
-from hashindex.sources.columns import open_column, require_length
-from hashindex.sources.files import is_path, locate
-from hashindex.sources.formats import open_matrix
+from hashindex.sources.detection import open_matrix
+from hashindex.sources.io.files import is_path, locate
+from hashindex.sources.tables.columns import open_column, require_length
 from hashindex.strings import Strings
 
 _QUERY_BLOCK = 128

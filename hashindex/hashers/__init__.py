@@ -1,1 +1,1 @@
-"""The hashing methods, one to a file."""
+"""What turns vectors into codes, and codes back into estimates of them."""

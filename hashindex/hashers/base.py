@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from hashindex.budget import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.errors import InputError, NotFittedError
-from hashindex.execution import run_split, run_tasks, spans, thread_count
 from hashindex.hashers.decoder import Decoder
 from hashindex.hashers.encoders import Encoder, Model, Planes
 from hashindex.limits import MAX_BITS
-from hashindex.progress import Progress, no_progress
+from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import run_split, run_tasks, spans, thread_count
 from hashindex.validation import one_of, whole_number
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hashindex.budget import rows_within
 from hashindex.errors import InputError
 from hashindex.hashers.base import METRICS, Hasher
 from hashindex.hashers.registry import METHODS
+from hashindex.runtime.memory import rows_within
 from hashindex.sources.base import Source
 from hashindex.validation import one_of
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import cached_property, spans
 from hashindex.hashers.encoders import Affine, Encoder, Model
 from hashindex.hashers.space import Space, zero_vector_error
-from hashindex.kernels.distances import METRIC_NUMBERS
 from hashindex.kernels.jit import read_only
-from hashindex.kernels.queries import clamp, prepare_queries
+from hashindex.kernels.vectors.distances import METRIC_NUMBERS
+from hashindex.kernels.vectors.queries import clamp, prepare_queries
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import cached_property, spans
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training

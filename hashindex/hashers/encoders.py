@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import spans
 from hashindex.hashers.space import Space, zero_vector_error
-from hashindex.kernels import projection
 from hashindex.kernels.jit import read_only
+from hashindex.kernels.vectors import projection
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
 
 Model = dict[str, np.ndarray]
 

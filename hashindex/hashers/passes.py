@@ -6,8 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from hashindex.cluster import run_on
-from hashindex.execution import spans
 from hashindex.hashers.space import Space, pull_in
 from hashindex.hashers.training import Training
 from hashindex.learning.alternation import Alternation, RowStep, Sums, add_up
@@ -15,6 +13,8 @@ from hashindex.learning.anchors import Anchors
 from hashindex.learning.job import serial_blas
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import random_rotation
+from hashindex.runtime.cluster import run_on
+from hashindex.runtime.threads import spans
 from hashindex.sources.base import Source
 
 _ROUNDS = 10

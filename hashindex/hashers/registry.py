@@ -22,7 +22,7 @@ class _Methods(Mapping[str, "type[Hasher]"]):
     def __getitem__(self, name: str) -> "type[Hasher]":
         if name not in self:
             raise KeyError(name)
-        return getattr(importlib.import_module(f"hashindex.hashers.{name}"), name.upper())
+        return getattr(importlib.import_module(f"hashindex.hashers.methods.{name}"), name.upper())
 
     def __contains__(self, name: object) -> bool:
         return name in _NAMES

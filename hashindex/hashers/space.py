@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.kernels import projection
 from hashindex.kernels.jit import read_only
+from hashindex.kernels.vectors import projection
 
 PULLED_SHARE = 0.5
 

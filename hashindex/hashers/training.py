@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hashindex.budget import format_size, rows_within, working_bytes
 from hashindex.errors import InputError, LimitError
-from hashindex.execution import thread_count
 from hashindex.hashers.space import PULLED_SHARE, Space, pull_in, widened
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.pca import Subspace
-from hashindex.progress import Progress
+from hashindex.runtime.memory import format_size, rows_within, working_bytes
+from hashindex.runtime.progress import Progress
+from hashindex.runtime.threads import thread_count
 from hashindex.sources.base import Source
 
 if TYPE_CHECKING:

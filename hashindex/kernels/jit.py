@@ -4,9 +4,11 @@ import contextlib
 import logging
 import os
 import pickle
+import re
 import sys
 import uuid
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +30,16 @@ if hasattr(os, "register_at_fork"):
         after_in_child=global_compiler_lock.release,
     )
 
-_INSTALLED_CACHE = Path(__file__).parent / "__pycache__"
-_SOURCES = xxhash.xxh3_64_hexdigest(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-)
+_KERNEL_IMPORT = re.compile(rb"^from hashindex\.kernels\.([\w.]+) import", re.MULTILINE)
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    """Of a kernel module and all that it imports, so that editing a callee compiles its callers."""
+    source = path.read_bytes()
+    imported = (name.decode().replace(".", "/") for name in _KERNEL_IMPORT.findall(source))
+    digests = "".join(_source_digest(Path(__file__).parent / f"{name}.py") for name in imported)
+    return xxhash.xxh3_64_hexdigest(source + digests.encode())
 
 
 class _CacheFiles:
@@ -41,19 +49,20 @@ class _CacheFiles:
     damaged, and share an index that concurrent processes can mix up.
     """
 
-    def __init__(self, folder: str, name: str) -> None:
-        self._folder, self._name = Path(folder), name
+    def __init__(self, folder: str, module: Path, function: str) -> None:
+        self._folder, self._name = Path(folder), f"{module.stem}.{function}"
+        self._installed, self._sources = module.parent / "__pycache__", _source_digest(module)
 
     def _path(self, key: Any) -> Path:
         signature, processor, _ = key
         settings = (numba.__version__, sys.version, numba.config.BOUNDSCHECK)
         digest = xxhash.xxh3_64_hexdigest(repr((signature, processor, settings)).encode())
-        return self._folder / f"{self._name}-{_SOURCES}-{digest}.nbc"
+        return self._folder / f"{self._name}-{self._sources}-{digest}.nbc"
 
     def load(self, key: Any) -> Any:
         path = self._path(key)
         # An install that is read-only now may have been warmed by its owner.
-        for folder in (self._folder, _INSTALLED_CACHE):
+        for folder in (self._folder, self._installed):
             with contextlib.suppress(OSError):
                 content = (folder / path.name).read_bytes()
                 if content[:8] == xxhash.xxh3_64_digest(content[8:]):
@@ -70,7 +79,7 @@ class _CacheFiles:
         finally:
             draft.unlink(missing_ok=True)
         for path in self._folder.glob(f"{self._name}-*.nbc"):
-            if _SOURCES not in path.name:
+            if self._sources not in path.name:
                 path.unlink()
 
 
@@ -116,10 +125,10 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False)
     )
     dispatcher.__class__ = _Dispatcher
     with contextlib.suppress(RuntimeError):  # no source file, as in a frozen program
-        cache = _Cache(function)
-        name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-        cache._cache_file = _CacheFiles(cache.cache_path, name)
-        dispatcher._cache = cache
+        stored = _Cache(function)
+        module = Path(function.__code__.co_filename)
+        stored._cache_file = _CacheFiles(stored.cache_path, module, function.__name__)
+        dispatcher._cache = stored
     return dispatcher
 
 

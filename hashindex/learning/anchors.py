@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashindex.kernels.lasso import solve_lassos
-from hashindex.kernels.nearest import References
+from hashindex.kernels.training.lasso import solve_lassos
+from hashindex.kernels.training.nearest import References
 from hashindex.learning.job import Job
 from hashindex.learning.neighbors import Nearest, nearest, squared_norms, without_self
 from hashindex.learning.sparse import SparseRows

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hashindex.execution import even_spans
-from hashindex.kernels.annealing import anneal, cooling, whole_tiles
+from hashindex.kernels.training.annealing import anneal, cooling, whole_tiles
 from hashindex.learning.decoding import least_squares
 from hashindex.learning.job import Job
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import itq_rotation, signs
+from hashindex.runtime.threads import even_spans
 
 _SWEEPS = 8
 _START_ROWS, _START_ROUNDS = 8_192, 4

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hashindex.kernels.selection import cheapest_choices
+from hashindex.kernels.vectors.selection import cheapest_choices
 from hashindex.learning.job import Job
 from hashindex.learning.kmeans import cell_sums, kmeans
 from hashindex.learning.neighbors import nearest

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hashindex.execution import even_spans
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import squared_norms
+from hashindex.runtime.threads import even_spans
 
 _JOINT_BITS = 1_024  # longer codes are decoded in parts, whose results are averaged
 # A row far outside the codes' reach shares its error with the queries near it. Charged for all of

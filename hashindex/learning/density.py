@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.execution import spans
-from hashindex.kernels.nearest import References
+from hashindex.kernels.training.nearest import References
 from hashindex.learning.descent import Adam
 from hashindex.learning.job import Job
 from hashindex.learning.neighbors import Nearest, squared_norms
+from hashindex.runtime.threads import spans
 
 _CUTOFF_QUANTILE = 0.02
 _BLOCK_ROWS = 512

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hashindex.kernels.nearest import References
+from hashindex.kernels.training.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.kmeans import kmeans
 from hashindex.learning.neighbors import Nearest, nearest, without_self

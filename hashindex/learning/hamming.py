@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hashindex.execution import run_split
-from hashindex.kernels.histograms import count_distances
+from hashindex.kernels.hamming.histograms import count_distances
+from hashindex.runtime.threads import run_split
 
 
 def _words(codes: np.ndarray) -> np.ndarray:

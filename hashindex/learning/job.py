@@ -16,9 +16,9 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from hashindex.budget import rows_within
-from hashindex.execution import run_tasks, spans
-from hashindex.progress import Progress, no_progress
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import run_tasks, spans
 
 T = TypeVar("T")
 

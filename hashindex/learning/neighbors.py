@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from hashindex.execution import spans
-from hashindex.kernels.nearest import NO_BOUNDS, NO_MARKS, References, keep_highest, list_marks
-from hashindex.kernels.projection import TILE_ROWS
+from hashindex.kernels.training.nearest import (
+    NO_BOUNDS,
+    NO_MARKS,
+    References,
+    keep_highest,
+    list_marks,
+)
+from hashindex.kernels.vectors.projection import TILE_ROWS
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.sparse import SparseRows
+from hashindex.runtime.threads import spans
 
 _CACHED_BYTES = 2**18  # of rows, which every panel of references passes over
 

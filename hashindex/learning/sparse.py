@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashindex.kernels.sparse import add_sparse_product, update_bits
+from hashindex.kernels.training.sparse import add_sparse_product, update_bits
 
 _SWEEPS = 3
 

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hashindex.cluster import Workers, cannot_see
 from hashindex.errors import ClusterError, HashIndexError
-from hashindex.execution import even_spans, spans
-from hashindex.kernels.hits import Found, merge_hits
-from hashindex.progress import Progress
+from hashindex.kernels.hamming.hits import Found, merge_hits
 from hashindex.results import Pairs
-from hashindex.search.duplicates import pairs_of_page
-from hashindex.search.searcher import Page, Searcher
-from hashindex.search.segment_search import Request
+from hashindex.runtime.cluster import Workers, cannot_see
+from hashindex.runtime.progress import Progress
+from hashindex.runtime.threads import even_spans, spans
+from hashindex.search.hamming.duplicates import pairs_of_page
+from hashindex.search.hamming.searcher import Page, Searcher
+from hashindex.search.hamming.segment_search import Request
 from hashindex.search.shards import Shard, ShardGone
 from hashindex.store import masks
 from hashindex.store.manifest import read_manifest

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.execution import spans
-from hashindex.kernels.text_columns import place_strings
-from hashindex.sources.columns import open_column
+from hashindex.kernels.text.strings import place_strings
+from hashindex.runtime.threads import spans
+from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns, masks
 from hashindex.store.files import checksum
 from hashindex.store.ids import as_id_kind

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.cluster import Workers, cannot_see
 from hashindex.errors import DamagedIndexError
-from hashindex.execution import spans
+from hashindex.runtime.cluster import Workers, cannot_see
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
 from hashindex.search.filters import Filter
-from hashindex.search.goals import Goal
-from hashindex.search.searcher import Page, Searcher
+from hashindex.search.hamming.searcher import Page, Searcher
+from hashindex.search.query import Goal
 from hashindex.search.view import View
 from hashindex.store.manifest import Manifest, read_manifest
 from hashindex.store.snapshot import Snapshot

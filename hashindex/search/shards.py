@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from hashindex.errors import DamagedIndexError
-from hashindex.search.searcher import Searcher
-from hashindex.search.segment_search import SegmentSearch
+from hashindex.search.hamming.searcher import Searcher
+from hashindex.search.hamming.segment_search import SegmentSearch
 from hashindex.store.files import checksum
 from hashindex.store.snapshot import Parts, Snapshot
 

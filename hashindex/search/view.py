@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.execution import cached_property
 from hashindex.hashers.registry import import_model
-from hashindex.progress import Progress, no_progress
-from hashindex.search import duplicates
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import cached_property
 from hashindex.search.filters import NO_FILTER, Filter
-from hashindex.search.goals import STRATEGIES, Goal, scored_goal
-from hashindex.search.searcher import Page, Searcher
-from hashindex.search.segment_search import Request
+from hashindex.search.hamming import duplicates
+from hashindex.search.hamming.searcher import Page, Searcher
+from hashindex.search.hamming.segment_search import Request
+from hashindex.search.query import STRATEGIES, Goal, scored_goal
 from hashindex.sources.base import Source
 from hashindex.sources.opening import open_codes, open_vectors
 from hashindex.store.files import damaged
@@ -23,8 +23,8 @@ from hashindex.validation import one_of
 
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
-    from hashindex.search.scorer import Scorer
-    from hashindex.search.shortlists import Shortlisters
+    from hashindex.search.vectors.scorer import Scorer
+    from hashindex.search.vectors.shortlists import Shortlisters
 
 _KEPT_FILTERS = 4
 _QUERY_BYTES = 32 * 2**20
@@ -124,7 +124,7 @@ class View:
         last = self._last_scorer  # planning takes a tenth of a lone query's time
         if last and last[0] is searcher and last[1] == goal:
             return last[2]
-        from hashindex.search.scorer import Scorer
+        from hashindex.search.vectors.scorer import Scorer
 
         assert self.hasher
         scorer = Scorer(searcher, self.hasher, goal, self._shortlisters)
@@ -134,7 +134,7 @@ class View:
 
     @cached_property
     def _shortlisters(self) -> "Shortlisters":
-        from hashindex.search.shortlists import Shortlisters
+        from hashindex.search.vectors.shortlists import Shortlisters
 
         assert self.hasher
         return Shortlisters(self.hasher.decoder_, self._with_norms)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import spans
-from hashindex.sources.tables import Table
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
+from hashindex.sources.tables.roles import Table
 from hashindex.strings import Strings
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.kernels import parsing
+from hashindex.kernels.text import parsing
 from hashindex.limits import MAX_BITS
 from hashindex.sources.codes import Codes
 from hashindex.sources.matrix import MemoryMatrix
-from hashindex.sources.tables import Table
+from hashindex.sources.tables.roles import Table
 from hashindex.strings import Column, Strings
 from hashindex.validation import one_of, whole_number
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from hashindex.budget import format_size, rows_within
 from hashindex.errors import InputError, LimitError
-from hashindex.execution import spans
-from hashindex.sources.tables import Table
+from hashindex.runtime.memory import format_size, rows_within
+from hashindex.runtime.threads import spans
+from hashindex.sources.tables.roles import Table
 from hashindex.strings import Strings
 
 

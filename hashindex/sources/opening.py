@@ -11,15 +11,15 @@ from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
 from hashindex.sources.base import Source
 from hashindex.sources.codes import Codes, ReadyCodes, spells_hex, wrong_width
-from hashindex.sources.files import File, is_path, locate
-from hashindex.sources.formats import (
+from hashindex.sources.detection import (
     STRING_KINDS,
     TEXT,
     format_of,
     is_image_hash,
     open_matrix,
 )
-from hashindex.sources.frames import is_frame
+from hashindex.sources.io.files import File, is_path, locate
+from hashindex.sources.tables.frames import is_frame
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, refuse_unused, whole_number
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.kernels.finite import all_finite
+from hashindex.kernels.vectors.finite import all_finite
 from hashindex.limits import MAX_DIMENSIONS
 from hashindex.sources.base import Source
 from hashindex.sources.matrix import Matrix

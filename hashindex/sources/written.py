@@ -8,16 +8,16 @@ from typing import IO, Any
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.execution import spans
+from hashindex.runtime.threads import spans
 from hashindex.sources.codes import Codes
+from hashindex.sources.detection import format_of, is_image_hash
 from hashindex.sources.digits import Notation
-from hashindex.sources.files import File
-from hashindex.sources.formats import format_of, is_image_hash
-from hashindex.sources.hash_lists import HashList
+from hashindex.sources.io.files import File
+from hashindex.sources.io.spool import Spool
 from hashindex.sources.matrix import Matrix, MemoryMatrix
-from hashindex.sources.spool import Spool
-from hashindex.sources.tables import NO_IDS
-from hashindex.sources.values import ROWS_AT_ONCE, column_of
+from hashindex.sources.tables.hash_lists import HashList
+from hashindex.sources.tables.roles import NO_IDS
+from hashindex.sources.tables.values import ROWS_AT_ONCE, column_of
 from hashindex.strings import Column, Strings
 from hashindex.validation import refuse_unused
 

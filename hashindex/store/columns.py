@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from hashindex.execution import spans
 from hashindex.kernels.jit import read_only
-from hashindex.kernels.text_columns import equal_strings, hash_strings, take_strings
+from hashindex.kernels.text.strings import equal_strings, hash_strings, take_strings
 from hashindex.limits import MAX_TEXT_BYTES
+from hashindex.runtime.threads import spans
 from hashindex.store.parts import Draft
 from hashindex.strings import Column, Strings
 

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from hashindex.errors import DamagedIndexError
-from hashindex.execution import cached_property
+from hashindex.runtime.threads import cached_property
 
 METADATA = "zarr.json"
 # Files up to this size are read and checked on opening. A map would hold a descriptor.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hashindex.kernels.hamming.planes import BLOCK_ROWS, PLANE_WORDS, set_rows
 from hashindex.kernels.jit import read_only
-from hashindex.kernels.planes import BLOCK_ROWS, PLANE_WORDS, set_rows
 
 
 def mask_words(n_rows: int) -> int:

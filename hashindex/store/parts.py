@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.execution import run_tasks
+from hashindex.runtime.threads import run_tasks
 from hashindex.store.files import (
     METADATA,
     SMALL_FILE,

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hashindex.execution import cached_property, spans
-from hashindex.kernels.planes import BLOCK_ROWS, NORM_PLANES, PLANE_WORDS, planes_shape
-from hashindex.kernels.tables import SKETCH_PADDING, Ring, make_ring
+from hashindex.kernels.hamming.planes import BLOCK_ROWS, NORM_PLANES, PLANE_WORDS, planes_shape
+from hashindex.kernels.hamming.tables import SKETCH_PADDING, Ring, make_ring
 from hashindex.limits import MAX_TABLES
+from hashindex.runtime.threads import cached_property, spans
 from hashindex.store import columns, masks
 from hashindex.store.files import damaged
 from hashindex.store.manifest import Manifest, SegmentRecord

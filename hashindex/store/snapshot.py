@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from hashindex.errors import DamagedIndexError, StorageError
-from hashindex.execution import run_tasks, spans
-from hashindex.progress import Progress
+from hashindex.runtime.progress import Progress
+from hashindex.runtime.threads import run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.manifest import Manifest, read_manifest
 from hashindex.store.parts import require_checksum

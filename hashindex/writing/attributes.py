@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashindex.errors import InputError, LimitError
-from hashindex.execution import run_tasks
 from hashindex.limits import MAX_ATTRIBUTES
+from hashindex.runtime.threads import run_tasks
 from hashindex.sources.base import Source
-from hashindex.sources.columns import ColumnFile, open_column, require_length, titles_among
-from hashindex.sources.files import is_path, locate
-from hashindex.sources.tables import ID_NAMES, plain
+from hashindex.sources.io.files import is_path, locate
+from hashindex.sources.tables.columns import ColumnFile, open_column, require_length, titles_among
+from hashindex.sources.tables.roles import ID_NAMES, plain
 from hashindex.store import columns
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest

@@ -18,11 +18,11 @@ from hashindex.store.files import checksum, sync
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
 from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
-from hashindex.writing.keeping import with_source
-from hashindex.writing.labels import label_rows
+from hashindex.writing.identifiers import label_rows
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
 from hashindex.writing.segments import write_model, write_segment
+from hashindex.writing.vectors import with_source
 
 RESUMABLE_BYTES = 64 * 2**20  # a smaller source is as quickly built again
 

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import spans
 from hashindex.hashers.decoder import Decoder, Queries
-from hashindex.kernels.nearest import References
-from hashindex.kernels.queries import COARSE, score_cells
+from hashindex.kernels.training.nearest import References
+from hashindex.kernels.vectors.queries import COARSE, score_cells
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
 from hashindex.learning.neighbors import Nearest
-from hashindex.search.shortlists import Shortlister, centre_scores, digits_of, positions_in
-from hashindex.search.vectors import measure_rows
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
+from hashindex.search.vectors.rerank import measure_rows
+from hashindex.search.vectors.shortlists import Shortlister, centre_scores, digits_of, positions_in
 from hashindex.store.parts import Draft
 from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS
-from hashindex.writing.cells import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
+from hashindex.writing.partitioning import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
 from hashindex.writing.resources import Resources
 
 _QUERIES = 2_048

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
-from hashindex.budget import working_bytes
-from hashindex.cluster import Workers, run_on
 from hashindex.hashers.base import Hasher
-from hashindex.progress import Progress
+from hashindex.runtime.cluster import Workers, run_on
+from hashindex.runtime.memory import working_bytes
+from hashindex.runtime.progress import Progress
 from hashindex.sources.base import Source
 from hashindex.store.journal import Journal
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import cached_property, spans
 from hashindex.hashers.base import Hasher
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import cached_property, spans
 from hashindex.sources.base import Source
 from hashindex.store import columns, masks
 from hashindex.store.files import ArrayFile

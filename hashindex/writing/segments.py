@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain
 
-from hashindex.execution import run_tasks, spans
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
-from hashindex.kernels.planes import BLOCK_ROWS
-from hashindex.kernels.tables import make_ring
+from hashindex.kernels.hamming.planes import BLOCK_ROWS
+from hashindex.kernels.hamming.tables import make_ring
+from hashindex.runtime.threads import run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest, ModelRecord, SegmentRecord

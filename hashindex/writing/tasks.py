@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hashindex.budget import rows_within
-from hashindex.execution import spans
 from hashindex.hashers.base import Hasher
-from hashindex.kernels.planes import BLOCK_ROWS, slice_into_planes
-from hashindex.kernels.tables import Ring, count_buckets, fill_buckets
+from hashindex.kernels.hamming.planes import BLOCK_ROWS, slice_into_planes
+from hashindex.kernels.hamming.tables import Ring, count_buckets, fill_buckets
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
 from hashindex.sources.base import Source
 from hashindex.store.files import ArrayFile, sync
-from hashindex.writing.keeping import as_float16
+from hashindex.writing.vectors import as_float16
 
 _BATCH_BYTES = 4 * 2**20  # stays in the processor's cache between reading and use
 _WRITE_BYTES = 16 * 2**20  # Linux caches long writes in huge pages, which speeds up lookups
@@ -57,7 +57,7 @@ def encode_rows(
 
 
 def write_norm_planes(norms: ArrayFile, start: int, stop: int, planes: ArrayFile) -> None:
-    from hashindex.kernels.weighted import slice_norms
+    from hashindex.kernels.vectors.weighted import slice_norms
 
     for first, last in spans(stop, _BATCH_BYTES // 4, start):
         planes.write(first // BLOCK_ROWS, slice_norms(norms.read_rows(first, last)))

@@ -1,0 +1,135 @@
+"""The three ways to get an `Index`: open one, or build one from vectors or from codes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hashindex.index import DEFAULT_LOCK_TIMEOUT, Index, PathLike
+from hashindex.limits import MAX_TABLES
+from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
+from hashindex.runtime.progress import Progress, no_progress
+from hashindex.runtime.threads import thread_count
+from hashindex.sources.base import Source
+from hashindex.sources.opening import open_codes, open_vectors
+from hashindex.store.manifest import VECTOR_TYPES
+from hashindex.validation import index_path, one_of, whole_number
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from hashindex.hashers.base import Hasher
+
+
+def open(
+    path: PathLike,
+    *,
+    threads: int | None = None,
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
+) -> Index:
+    """Map an index. Nothing is rebuilt, so the size of the index does not matter.
+
+    Args:
+        threads: By default, every core that the process may use.
+        max_memory: The budget of writes and of streamed searches.
+        lock_timeout: The seconds that a write waits for another writer.
+    """
+    return Index(path, threads, max_memory, lock_timeout)
+
+
+def build(
+    source: Any,
+    path: PathLike,
+    *,
+    hasher: "Hasher | None" = None,
+    metric: str | None = None,
+    store_vectors: bool | str = False,
+    ids: Any = None,
+    attributes: Any = None,
+    tables: int | str = "auto",
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    threads: int | None = None,
+    overwrite: bool = False,
+    executor: "Executor | None" = None,
+    progress: Progress = no_progress,
+) -> Index:
+    """Learn codes for vectors, given as an array or a path, and index them.
+
+    Args:
+        hasher: By default `ASH()`, or `BAE()` with stored vectors or the "ip" metric. A copy of an
+            unfitted one is fitted; a fitted one is used as is.
+        metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
+        store_vectors: True or "float16" keeps the vectors for `rerank`, and calibrates `recall`.
+        ids: Integers or strings, one for each row. By default rows are numbered from 0.
+        attributes: Columns of numbers or strings by name, for `where`.
+        tables: How many lookup tables; 0 saves their space, and leaves only the scan.
+        overwrite: Replace an index at `path`, once the new one is whole.
+        executor: An executor or a Dask client, whose workers then encode and fill the tables.
+    """
+    from hashindex.hashers.choice import hasher_for_build
+
+    opened, vectors = open_vectors(source), _vector_type(store_vectors)
+    return _build(
+        opened,
+        hasher_for_build(hasher, metric, opened if vectors else None),
+        vectors,
+        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    )
+
+
+def build_from_codes(
+    codes: Any,
+    path: PathLike,
+    *,
+    n_bits: int | None = None,
+    ids: Any = None,
+    attributes: Any = None,
+    tables: int | str = "auto",
+    max_memory: int | str = DEFAULT_MAX_MEMORY,
+    threads: int | None = None,
+    overwrite: bool = False,
+    executor: "Executor | None" = None,
+    progress: Progress = no_progress,
+) -> Index:
+    """Index existing codes, given as an array or a path. The other arguments are `build`'s."""
+    return _build(
+        open_codes(codes, n_bits=n_bits),
+        None,
+        None,
+        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    )
+
+
+def _vector_type(wanted: Any) -> str | None:
+    if wanted is None or isinstance(wanted, bool | np.bool_):
+        return "float32" if wanted else None
+    name = np.dtype(wanted).name if wanted in (np.float16, np.float32) else wanted
+    return one_of(name, "store_vectors, unless True or False,", VECTOR_TYPES)
+
+
+def _build(
+    source: Source,
+    hasher: "Hasher | None",
+    vectors: str | None,
+    path: PathLike,
+    ids: Any,
+    attributes: Any,
+    tables: int | str,
+    max_memory: int | str,
+    threads: int | None,
+    overwrite: bool,
+    executor: "Executor | None",
+    progress: Progress,
+) -> Index:
+    from hashindex.writing.building import build_index
+    from hashindex.writing.resources import Resources
+
+    working_bytes(max_memory)  # refused now, not after a folder is made
+    n_tables = None if tables == "auto" else whole_number(tables, "tables", 0, MAX_TABLES)
+    resources = Resources(
+        max_memory, thread_count(threads), executor, progress, DEFAULT_LOCK_TIMEOUT
+    )
+    build_index(
+        index_path(path), source, hasher, ids, attributes, n_tables, vectors, overwrite, resources
+    )
+    return Index(path, threads, max_memory)

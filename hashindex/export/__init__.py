@@ -1,0 +1,1 @@
+"""Writes codes and results as other tools read them."""

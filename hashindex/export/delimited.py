@@ -1,0 +1,62 @@
+"""Columns of numbers and strings as TSV, CSV or JSON lines."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hashindex.kernels.text import formatting
+from hashindex.runtime.threads import spans
+from hashindex.strings import Strings
+
+_STYLES = {"tsv": formatting.TSV, "csv": formatting.CSV, "jsonl": formatting.JSON}
+_DELIMITERS = {"tsv": "\t", "csv": ","}
+_ROWS_AT_ONCE = 8_192  # so that the text stays in the processor's cache
+
+
+def header(names: Sequence[str], form: str) -> bytes:
+    return b"" if form == "jsonl" else f"{_DELIMITERS[form].join(names)}\n".encode()
+
+
+def lines(
+    names: Sequence[str], columns: Sequence[np.ndarray | Strings], form: str
+) -> Iterator[memoryview]:
+    """The rows as UTF-8, some thousands at a time."""
+    if form == "jsonl":
+        joints = [f'{"," if i else "{"}"{name}":' for i, name in enumerate(names)] + ["}\n"]
+    else:
+        joints = ["", *[_DELIMITERS[form]] * (len(names) - 1), "\n"]
+    between = Strings.from_list(joints)
+    for start, stop in spans(len(columns[0]), _ROWS_AT_ONCE):
+        pool, styles = [between], np.full(len(columns), formatting.INTEGER)
+        cells = np.empty((len(columns), stop - start), np.int64)
+        for i, whole in enumerate(columns):
+            column = whole[start:stop]
+            if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
+                cells[i] = column
+                continue
+            cells[i] = np.arange(stop - start) + sum(map(len, pool))
+            strings, styles[i] = _as_text(column, form)
+            pool.append(strings)
+        offsets, text = _joined(pool)
+        row_bytes = len(between.text) + 20 * len(columns)
+        out = np.empty((stop - start) * row_bytes + 6 * len(text), np.uint8)
+        yield out[: formatting.format_rows(cells, styles, offsets, text, out)].data
+
+
+def _as_text(column: np.ndarray | Strings, form: str) -> tuple[Strings, int]:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return Strings.from_list(column.astype(str).tolist()), formatting.VERBATIM
+    strings = column if isinstance(column, Strings) else Strings.from_list(column.tolist())
+    if form == "jsonl":
+        try:
+            str(strings.text[strings.offsets[0] : strings.offsets[-1]].data, "utf-8")
+        except UnicodeDecodeError:  # JSON holds a file name that is not UTF-8 only as escapes
+            return Strings.from_list(list(map(json.dumps, strings.tolist()))), formatting.VERBATIM
+    return strings, _STYLES[form]
+
+
+def _joined(pool: list[Strings]) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.concatenate([[0], *(np.diff(strings.offsets) for strings in pool)])
+    texts = [strings.text[strings.offsets[0] : strings.offsets[-1]] for strings in pool]
+    return np.cumsum(lengths), np.concatenate(texts)

@@ -1,0 +1,1 @@
+"""The hashing methods, one to a file."""

@@ -1,0 +1,1 @@
+"""Kernels that parse, compare and format text."""

@@ -1,0 +1,1 @@
+"""Kernels that encode, score and measure vectors."""

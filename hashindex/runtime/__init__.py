@@ -1,0 +1,1 @@
+"""What work runs on: threads, memory, progress reports and workers."""

@@ -1,0 +1,1 @@
+"""The Hamming engine: ranks and looks up codes exactly."""

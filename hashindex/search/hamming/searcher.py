@@ -1,0 +1,186 @@
+"""Answers queries over all segments, in batches that fit the memory budget."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.kernels.hamming.hits import MAX_BATCH, Found, merge_hits
+from hashindex.kernels.hamming.planes import BLOCK_ROWS
+from hashindex.runtime.threads import run_split
+from hashindex.search.filters import Filter
+from hashindex.search.hamming.costs import expected_hits
+from hashindex.search.hamming.scratch import USUAL_ROOM
+from hashindex.search.hamming.segment_search import SHARE_NS, LogFull, Request, SegmentSearch
+from hashindex.store.snapshot import Snapshot
+
+_UNLIMITED = 2**62
+_BYTES_PER_HIT = 48  # in the log, its sorted copy, the result, a merged result and the ids
+_BATCH_QUERIES = 2**14  # for each thread
+_BATCH_NS = 300_000_000  # kernels cannot be interrupted, so Ctrl-C waits this long
+_BATCH_STATE_BYTES = 2**20  # of plane lists and counts, which should stay in cache
+
+
+class Page(NamedTuple):
+    """The hits of the queries from `first_query`, as positions.
+
+    One query's hits can outgrow memory. They then take several pages, each with its `first_rank`.
+    """
+
+    first_query: int
+    first_rank: int
+    lims: np.ndarray
+    distances: np.ndarray
+    positions: np.ndarray
+
+
+class Searcher:
+    """The searchable rows of one snapshot under one filter."""
+
+    is_narrowed = False  # whether it has fewer rows than its filter allows
+
+    def __init__(
+        self, snapshot: Snapshot, row_filter: Filter, threads: int, max_bytes: int
+    ) -> None:
+        self.snapshot, self.filter, self.threads = snapshot, row_filter, threads
+        self.max_bytes, self.n_bits = max_bytes, snapshot.manifest.n_bits
+        searches = map(
+            SegmentSearch, snapshot.segments, snapshot.starts, row_filter.row_masks(snapshot)
+        )
+        self.segments = [search for search in searches if search.n_allowed]
+        self.n_rows = sum(search.n_allowed for search in self.segments)
+        # The hits that each thread may hold.
+        self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
+        self._room = min(self._most_room, USUAL_ROOM)
+        self._rooms = sorted({self._room, self._most_room})  # that one query tries in turn
+        self._last_nearest = self.within(0, "")
+
+    def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
+        """A searcher of fewer rows, given by a row mask for each segment's start."""
+        narrow = copy.copy(self)
+        narrow.is_narrowed = True
+        narrow.segments = [SegmentSearch(s.segment, s.start, masks[s.start]) for s in self.segments]
+        narrow.n_rows = sum(search.n_allowed for search in narrow.segments)
+        return narrow
+
+    def nearest(self, k: int, strategy: str) -> Request:
+        request = self._last_nearest  # making one takes a tenth of a small search
+        if request.k != k or request.strategy != strategy:
+            request = Request(k, self.n_bits, strategy, max(1, expected_hits(self.n_rows, k)))
+            self._last_nearest = request
+        return request
+
+    def within(self, radius: int, strategy: str) -> Request:
+        return Request(_UNLIMITED, min(radius, self.n_bits), strategy, 0)
+
+    def pages(self, codes: np.ndarray, request: Request) -> Iterable[Page]:
+        """Every query's hits, in order."""
+        if len(codes) == 1:
+            return self._pages_of_one(codes, 0, request)
+        return self._pages_of_many(codes, request)
+
+    def _pages_of_many(self, codes: np.ndarray, request: Request) -> Iterator[Page]:
+        most = self._largest_batch(request)
+        # Long rankings come in as few pages as can be, because joining pages copies them.
+        is_long = any(search.ranks(request) for search in self.segments)
+        room = self._most_room if is_long else self._room
+
+        def fitting(n_hits: int) -> int:
+            each = max(1, min(most, int(room / 1.5 / max(n_hits, request.n_hits))))
+            return min(self.threads * each, MAX_BATCH)  # one thread may end up with all
+
+        start, size = 0, fitting(32)
+        while start < len(codes):
+            batch = codes[start : start + size]
+            n_hits = 1
+            for n_queries, found in self._find_on_threads(batch, request, room, is_long):
+                if found is not None:
+                    yield Page(start, 0, *found)
+                    n_hits, start = max(n_hits, len(found[1]) // n_queries), start + n_queries
+                elif n_queries == 1:
+                    yield from self._pages_of_one(codes[start : start + 1], start, request)
+                    n_hits, start = self._room, start + 1
+                else:
+                    size = max(1, n_queries // 8)
+                    break
+            else:
+                size = min(4 * size, fitting(n_hits))
+
+    def _price(self, request: Request, n_queries: int) -> float:
+        return 1 + sum(search.price(request, n_queries) for search in self.segments)
+
+    def _largest_batch(self, request: Request) -> int:
+        by_time = max(32, int(_BATCH_NS / self._price(request, _BATCH_QUERIES)))
+        by_state = max(32, _BATCH_STATE_BYTES // (4 * request.radius + 2 * self.n_bits))
+        return min(_BATCH_QUERIES, by_time, by_state)
+
+    def _find_on_threads(
+        self, codes: np.ndarray, request: Request, room: int, is_long: bool
+    ) -> list[tuple[int, Found | None]]:
+        """The number of queries in each thread's share, and their hits if those had room."""
+
+        def find_share(start: int, stop: int) -> tuple[int, Found | None]:
+            # Threads share the queries here, or else each segment's work.
+            threads = self.threads if stop - start == len(codes) else 1
+            try:
+                return stop - start, self._find(codes[start:stop], request, room, threads)
+            except LogFull:
+                return stop - start, None
+
+        least = 1 + int(SHARE_NS / self._price(request, len(codes)))
+        is_shared = len(codes) >= self.threads and not is_long
+        return run_split(find_share, len(codes), self.threads if is_shared else 1, least)
+
+    def _find(
+        self,
+        codes: np.ndarray,
+        request: Request,
+        room: int,
+        threads: int,
+        after: tuple[int, int] | None = None,
+    ) -> Found:
+        queries = codes.copy()  # writable and contiguous, so that kernels compile once
+        bounds = np.empty(len(queries), np.int64)
+        bounds.fill(request.radius)
+        found = None
+        for search in self.segments:
+            if after is None:
+                more = search.find(queries, bounds, request, room, threads)
+            else:
+                more = search.scan(queries, bounds, request, room, threads, after)
+            found = more if found is None else merge_hits(found, more, request.k)
+            if len(found[1]) > room * self.threads:
+                raise LogFull
+        if found is None:
+            return (
+                np.zeros(len(queries) + 1, np.int64),
+                np.empty(0, np.int32),
+                np.empty(0, np.int64),
+            )
+        return found
+
+    def _pages_of_one(self, code: np.ndarray, query: int, request: Request) -> Iterable[Page]:
+        for room in self._rooms:
+            if request.n_hits < room:
+                try:
+                    return (Page(query, 0, *self._find(code, request, room, self.threads)),)
+                except LogFull:
+                    continue
+        return self._pages_by_rank(code, query, request)
+
+    def _pages_by_rank(self, code: np.ndarray, query: int, request: Request) -> Iterator[Page]:
+        """Each page is the nearest hits past the last one of the page before."""
+        room = self._most_room
+        rank, size, after = 0, room // 4, (0, -1)
+        while rank < request.k:
+            page = request._replace(k=min(size, request.k - rank))
+            try:
+                lims, distances, positions = self._find(code, page, room, self.threads, after)
+            except LogFull:
+                size, room = (size // 2, room) if size > 1 else (1, 2 * room)
+                continue
+            yield Page(query, rank, lims, distances, positions)
+            if len(positions) < page.k:
+                return
+            rank, after = rank + page.k, (int(distances[-1]), int(positions[-1]))

@@ -1,0 +1,248 @@
+"""Searches one segment under one row mask, by scan or by probe."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from hashindex.kernels.hamming.hits import Found, merge_hits
+from hashindex.kernels.hamming.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
+from hashindex.kernels.hamming.probe import Prices, Tables, probe
+from hashindex.kernels.hamming.ranking import rank_rows
+from hashindex.kernels.hamming.scan import scan
+from hashindex.runtime.threads import cached_property, run_split
+from hashindex.search.hamming.costs import ScanPrice, probe_prices
+from hashindex.search.hamming.planner import Account
+from hashindex.search.hamming.scratch import hit_log
+from hashindex.store import masks
+from hashindex.store.segment import Segment
+
+SHARE_NS = 100_000  # the least work that is worth another thread
+_SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
+_RANKED_SHARE = 1 / 16  # for a larger k, sorting every row beats collecting the hits
+_GATHER_BYTES = 64 * 2**20
+_KEPT_ACCOUNTS = 256
+
+
+class Request(NamedTuple):
+    k: int  # for a radius search, more than any index holds
+    radius: int
+    strategy: str
+    n_hits: int  # what a scan is expected to log for each query
+    first_position: int = 0  # hits before it are not needed, so a scan may skip them
+
+
+class LogFull(Exception):
+    """The queries have more hits than the log has room for."""
+
+
+class SegmentSearch:
+    def __init__(self, segment: Segment, start: int, mask: np.ndarray | None) -> None:
+        self.segment, self.start, self.mask = segment, start, mask
+        self.n_allowed = segment.record.n_live
+        if mask is not None and mask is not segment.live:
+            mask.flags.writeable = False  # as a stored mask is, so that kernels compile once
+            self.n_allowed = masks.count_rows(mask)
+        self._allowed = EVERY_ROW if mask is None else mask
+        self._planes, self._scan_mask = segment.arrays["planes"], self._allowed
+        self._scan_rows, self._gathered = segment.n_rows, None
+        most = min(segment.n_rows * _SPARSE_SHARE, _GATHER_BYTES / (segment.codes.shape[1] + 8))
+        if mask is not segment.live and 0 < self.n_allowed <= most:
+            self._gathered = np.concatenate(list(segment.row_batches(mask)))
+            self._planes = slice_into_planes(segment.codes[self._gathered], segment.n_bits)
+            self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
+        self._first_row = start if self._gathered is None else 0
+        self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
+        self._least_ranked = max(self._scan_rows * _RANKED_SHARE, BLOCK_ROWS)
+        self._accounts: dict[tuple[int, ...], Account] = {}
+
+    @cached_property
+    def _prices(self) -> Prices:
+        segment = self.segment
+        return probe_prices(
+            segment.n_rows, segment.n_bits, segment.n_tables, segment.record.key_bits
+        )
+
+    @cached_property
+    def _tables(self) -> Tables:
+        names = ("codes", "table_offsets", "table_sketches", "table_rows")
+        return Tables(*(self.segment.arrays[name] for name in names))
+
+    def price(self, request: Request, n_queries: int) -> float:
+        """The expected nanoseconds for each query."""
+        scanning = self.scan_price.per_query(n_queries, request.n_hits)
+        if request.strategy == "scan" or not self.segment.n_tables:
+            return scanning
+        return min(scanning, 50 + self._prices.until_step[request.radius + 1])
+
+    def ranks(self, request: Request) -> bool:
+        """Whether a scan sorts all rows, and so ignores the bounds."""
+        return request.n_hits >= self._least_ranked < request.k
+
+    def find(
+        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
+    ) -> Found:
+        """The hits as positions. `bounds` is tightened for the segments that follow."""
+        if request.strategy == "scan" or not self.segment.n_tables:
+            return self.scan(queries, bounds, request, room, threads)
+        if request.strategy == "probe":
+            return self._probe(queries, bounds, request, room, np.inf)[0]
+        kind = request.k, request.radius, len(queries).bit_length(), threads
+        account = self._accounts.get(kind) or self._open_account(
+            kind, request, len(queries), threads
+        )
+        if account.savings >= 1:
+            return self._probe_in_waves(queries, bounds, request, room, threads, account)
+        account.savings += account.allowance * len(queries)
+        return self.scan(queries, bounds, request, room, threads)
+
+    def _open_account(
+        self, kind: tuple[int, ...], request: Request, n_queries: int, threads: int
+    ) -> Account:
+        if len(self._accounts) > _KEPT_ACCOUNTS:
+            self._accounts.clear()
+        total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
+        scanning = max(total / threads, min(total, 2 * SHARE_NS)) / n_queries
+        # Only a radius search has a cost that is known beforehand.
+        probing = None if request.n_hits else self._prices.until_step[request.radius + 1]
+        account = Account.opened(scanning, probing, n_queries, not self.ranks(request))
+        self._accounts[kind] = account
+        return account
+
+    def _probe_in_waves(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        request: Request,
+        room: int,
+        threads: int,
+        account: Account,
+    ) -> Found:
+        """Probe as many queries at a time as the savings cover, and scan those left over."""
+        n_queries, start, waves = len(queries), 0, []
+        while start < n_queries and (stake := int(account.savings)) > 0:
+            wave = (queries, bounds)
+            if start or stake < n_queries:
+                wave = queries[start : start + stake], bounds[start : start + stake]
+            found, given_up, n_answered, cost = self._probe(*wave, request, room, account.patience)
+            account.settle(n_answered, cost, n_queries)
+            if n_answered == n_queries:
+                return found
+            waves.append((found, given_up))
+            start += len(given_up)
+        unanswered = np.concatenate(
+            [*(flags for _, flags in waves), np.ones(n_queries - start, bool)]
+        )
+        if unanswered.all():
+            return self.scan(queries, bounds, request, room, threads)
+        probed = _join([found for found, _ in waves], n_queries)
+        if not unanswered.any():
+            return probed
+        scan_bounds = np.where(unanswered, bounds, -1)
+        scanned = self.scan(queries, scan_bounds, request, room, threads)
+        bounds[unanswered] = scan_bounds[unanswered]
+        return merge_hits(probed, scanned, request.k)
+
+    def _probe(
+        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, budget: float
+    ) -> tuple[Found, np.ndarray, int, float]:
+        outcome = probe(
+            self.segment.ring,
+            self._tables,
+            self._prices,
+            budget,
+            self._allowed,
+            self.start,
+            queries,
+            bounds,
+            request.k,
+            hit_log(room),
+        )
+        if outcome is None:
+            raise LogFull
+        return outcome
+
+    def scan(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        request: Request,
+        room: int,
+        threads: int,
+        after: tuple[int, int] | None = None,
+    ) -> Found:
+        """Threads share the rows. Only hits past the distance and position `after` count."""
+        floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
+        skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
+        n_blocks, n_queries = len(self._planes) - skipped, len(queries)
+        if self.ranks(request) and request.n_hits <= room and not after:
+            found = self._rank(queries, min(request.k, self.n_allowed), threads)
+        elif threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
+            found = self._scan_blocks(queries, bounds, request.k, floor, room, skipped, n_blocks)
+        else:
+
+            def scan_share(first: int, stop: int) -> Found:
+                own = bounds if stop - first == n_blocks else bounds.copy()
+                blocks = skipped + first, stop - first
+                return self._scan_blocks(queries, own, request.k, floor, room, *blocks)
+
+            parts = run_split(scan_share, n_blocks, threads, 1 + int(n_blocks * SHARE_NS / work))
+            found = reduce(lambda a, b: merge_hits(a, b, request.k), parts)
+        if self._gathered is None:
+            return found
+        return found[0], found[1], self._gathered[found[2]] + self.start
+
+    def _rank(self, queries: np.ndarray, k: int, threads: int) -> Found:
+        # NumPy asks for huge pages, which for results of this size halves the time.
+        distances, rows = (np.empty((len(queries), k), kind) for kind in (np.int32, np.int64))
+        scanned = self._planes, self.segment.n_bits, self._scan_mask, self._scan_rows
+
+        def rank_share(start: int, stop: int) -> None:
+            totals, share = np.empty(len(self._planes) * BLOCK_ROWS, np.int16), slice(start, stop)
+            rank_rows(
+                *scanned, self._first_row, queries[share], totals, distances[share], rows[share]
+            )
+
+        run_split(rank_share, len(queries), threads, 1 + SHARE_NS // self._scan_rows)
+        return np.arange(len(queries) + 1) * k, distances.ravel(), rows.ravel()
+
+    def _scan_blocks(
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        k: int,
+        floor: int,
+        room: int,
+        first: int,
+        count: int,
+    ) -> Found:
+        found = scan(
+            self._planes,
+            self.segment.n_bits,
+            self._scan_mask,
+            first * BLOCK_ROWS,
+            min((first + count) * BLOCK_ROWS, self._scan_rows),
+            self._first_row,
+            queries,
+            bounds,
+            k,
+            floor,
+            hit_log(room),
+        )
+        if found is None:
+            raise LogFull
+        return found
+
+    def _scan_row(self, position: int) -> int:
+        """The first of the scanned rows that is not before a position."""
+        row = min(max(position - self.start, 0), self.segment.n_rows)
+        return row if self._gathered is None else int(self._gathered.searchsorted(row))
+
+
+def _join(waves: list[Found], n_queries: int) -> Found:
+    """The hits of consecutive runs of queries as one result. The queries past them have none."""
+    counts = np.concatenate([np.diff(lims) for lims, _, _ in waves])
+    lims = np.zeros(n_queries + 1, np.int64)
+    lims[1 : len(counts) + 1] = counts
+    _, distances, rows = zip(*waves, strict=True)
+    return lims.cumsum(), np.concatenate(distances), np.concatenate(rows)

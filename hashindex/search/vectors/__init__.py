@@ -1,0 +1,1 @@
+"""The vector engine: uses codes to find true neighbours."""

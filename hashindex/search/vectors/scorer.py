@@ -1,0 +1,242 @@
+"""Searches by the decoder's estimates and by true distances, over all segments."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from hashindex.hashers.base import Hasher
+from hashindex.hashers.decoder import Queries
+from hashindex.kernels.vectors.queries import COARSE
+from hashindex.kernels.vectors.selection import nearest_first
+from hashindex.runtime.memory import require_memory, rows_within
+from hashindex.runtime.threads import cached_property, run_split, spans
+from hashindex.search.hamming.searcher import Page, Searcher
+from hashindex.search.hamming.segment_search import SegmentSearch
+from hashindex.search.query import Goal
+from hashindex.search.vectors.recall import Effort, calibrated_effort, is_long_enough
+from hashindex.search.vectors.rerank import SourceVectors, StoredVectors
+from hashindex.search.vectors.shortlists import (
+    POSITION_BITS,
+    Shortlisters,
+    digits_of,
+    least_of,
+    positions_in,
+)
+from hashindex.store.segment import CALIBRATED_ROWS, EFFORT_RECALLS
+
+Vectors = StoredVectors | SourceVectors
+Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, and positions
+# Searches some segments, on so many threads. Unbound, or a cycle would keep a closed index mapped.
+Step = Callable[["Scorer", Queries, int], Ranked]
+
+_BATCH = 512  # queries that share a pass over the planes
+_BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
+_CANDIDATE_BYTES = 96  # in keys, positions, distances and their sorted copies
+_LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
+_MEASURED_ROWS = 1_024  # at a time, where all are
+
+
+class Scorer:
+    """Searches the rows of a `Searcher` for one goal."""
+
+    def __init__(
+        self,
+        searcher: Searcher,
+        hasher: Hasher,
+        goal: Goal,
+        shortlister: Shortlisters,
+    ) -> None:
+        self._searcher, self._hasher, self._goal = searcher, hasher, goal
+        self._decoder, self._shortlister = hasher.decoder_, shortlister
+        self._k = min(goal.k, searcher.n_rows)
+        self._width = min(goal.rerank or goal.k, searcher.n_rows)
+        require_memory(self._width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
+        self._least_checked = max(4 * self._k, _LEAST_CHECKED)
+        snapshot, metric = searcher.snapshot, hasher.metric_
+        self._vectors: Vectors = StoredVectors(snapshot, metric)
+        self.reads_source = bool(goal.rerank or goal.recall) and not snapshot.manifest.vectors
+        # Threads share the queries, unless that would read a source's chunks once for each, or
+        # the Hamming search shares them itself.
+        self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else searcher.threads
+        self._max_bytes = searcher.max_bytes // (2 * self._sharers)
+        if self.reads_source:
+            width = hasher.n_features_in_
+            self._vectors = SourceVectors(snapshot, metric, width, self._max_bytes // 2)
+
+    def pages(self, vectors: np.ndarray, first_row: int) -> Iterable[Page]:
+        if len(vectors) == 1:
+            return (self._page(vectors, first_row, 0, 1, 0, 1),)
+        return self._pages_of_many(vectors, first_row)
+
+    def _pages_of_many(self, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
+        size = self._fitting(self._width)
+        size = size if self.reads_source else min(size, _BATCH) * self._sharers
+        for first, stop in spans(len(vectors), size):
+            work = partial(self._page, vectors, first_row, first, stop - first)
+            yield from run_split(work, stop - first, self._sharers, 8)
+
+    def _page(
+        self, vectors: np.ndarray, first_row: int, first: int, n_queries: int, start: int, stop: int
+    ) -> Page:
+        """The hits of one thread's share of the `n_queries` from `first`."""
+        threads = self._searcher.threads if stop - start == n_queries else 1
+        start, stop = first + start, first + stop
+        distances, positions = self._find(vectors[start:stop], first_row + start, threads)
+        lims = np.arange(stop - start + 1) * self._k
+        return Page(start, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
+
+    def _fitting(self, n_candidates: int) -> int:
+        """How many queries a thread has room for."""
+        fixed = 32 * self._hasher.n_features_in_ + 8 * self._hasher.n_bits_
+        return rows_within(self._max_bytes // 2, fixed + n_candidates * _CANDIDATE_BYTES)
+
+    def _find(self, vectors: np.ndarray, first_row: int, threads: int) -> Ranked:
+        goal, segments = self._goal, self._searcher.segments
+        queries = self._decoder.prepare(vectors, first_row)
+        if not segments:
+            return np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), np.int64)
+        if goal.recall:
+            found = [step(self, queries, threads) for step in self._steps]
+            return found[0] if len(found) == 1 else self._nearest(found)
+        if not goal.rerank:
+            estimates, positions = self._shortlist(queries, segments, self._k, 0, threads)
+            return self._decoder.distances(estimates), positions
+        if goal.rerank >= self._searcher.n_rows:
+            return self._measure_all(queries, threads, segments)
+        if goal.scoring == "hamming":
+            positions = self._hamming_shortlist(vectors, goal.rerank, threads)
+        else:
+            positions = self._shortlist(queries, segments, goal.rerank, 0, threads)[1]
+        return self._nearest([(self._vectors.distances(queries.vectors, positions), positions)])
+
+    def _hamming_shortlist(self, vectors: np.ndarray, count: int, threads: int) -> np.ndarray:
+        codes = self._hasher.encode(vectors, queries=True, threads=threads)
+        searcher = self._searcher
+        pages = searcher.pages(codes, searcher.nearest(count, self._goal.strategy))
+        return np.concatenate([page.positions for page in pages]).reshape(len(codes), count)
+
+    def _shortlist(
+        self, queries: Queries, segments: list[SegmentSearch], count: int, shift: int, threads: int
+    ) -> Ranked:
+        """The best `count` estimates of all the segments' rows, in order."""
+        listers = list(map(self._shortlister, segments))
+        size = self._scan_batch(max(search.segment.n_rows for search in segments))
+
+        def scan(batch: Queries) -> Ranked:
+            digits = digits_of(batch, shift)
+            keys = listers[0].scan(digits, count, threads)
+            for lister in listers[1:]:
+                keys = least_of([keys, lister.scan(digits, count, threads)], count)
+            keys = np.sort(keys)
+            sums = (keys >> POSITION_BITS) - digits.offsets[:, None]
+            units = batch.factors * 2.0**digits.shifts
+            sums = sums + digits.remainders[:, None] / 2  # half of a row's bits are set
+            return batch.bases[:, None] + units[:, None] * sums, positions_in(keys)
+
+        return _in_batches(scan, queries, size)
+
+    def _scan_batch(self, n_rows: int) -> int:
+        by_memory = rows_within(self._max_bytes // 2, 64 * self._hasher.n_bits_ + 8192)
+        return min(_BATCH, by_memory, max(16, _BATCH_PAIRS // n_rows))
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        """Each segment finds its own k at the target, and so the best k of them all reach it."""
+        searches, segments = self._searcher.segments, self._searcher.snapshot.segments
+        recall = self._goal.recall or 1
+        if recall > EFFORT_RECALLS[-1] or all(each.n_rows < CALIBRATED_ROWS for each in segments):
+            return [partial(Scorer._measure_all, segments=searches)]
+        steps: list[Step] = []
+        unproven, count = [], self._least_checked
+        for search in searches:
+            effort = calibrated_effort(search.segment, self._k, recall)
+            if effort is None:
+                unproven.append(search)
+            elif 2 * effort.n_candidates > search.n_allowed:
+                steps.append(partial(Scorer._measure_all, segments=[search]))
+            elif search.n_allowed < search.segment.record.n_live:
+                # The rows that a filter keeps may be unlike those that were calibrated.
+                unproven.append(search)
+                count = max(count, effort.n_candidates)
+            else:
+                size = min(self._scan_batch(effort.usual_rows), self._fitting(effort.n_candidates))
+                steps.append(partial(Scorer._visit, search=search, effort=effort, size=size))
+        if unproven:
+            steps.append(partial(Scorer._widen, segments=unproven, count=count))
+        return steps
+
+    def _visit(
+        self, queries: Queries, threads: int, search: SegmentSearch, effort: Effort, size: int
+    ) -> Ranked:
+        if len(queries.rows) > size:
+            return _in_batches(
+                lambda batch: self._visit(batch, threads, search, effort, size), queries, size
+            )
+        reach, n_rows, _, count, _, limit = effort
+        positions, is_bereft = self._shortlister(search).visit(queries, count, reach, n_rows)
+        true = self._vectors.distances(queries.vectors, positions)
+        distances, positions = self._nearest([(true, positions)])
+        is_stray = (distances[:, -1] > limit) | queries.is_outlier
+        if is_bereft is not None:
+            is_stray |= is_bereft
+        if np.count_nonzero(is_stray):
+            count = max(count, self._least_checked)
+            checked = self._widen(queries.take(is_stray), 1, [search], count)
+            distances[is_stray], positions[is_stray] = checked
+        return distances, positions
+
+    def _widen(
+        self, queries: Queries, threads: int, segments: list[SegmentSearch], count: int
+    ) -> Ranked:
+        """Scan every row, and lengthen each query's shortlist until it passes the check."""
+        if 2 * count > sum(search.n_allowed for search in segments):
+            return self._measure_all(queries, threads, segments)
+        if count * _CANDIDATE_BYTES > self._max_bytes:
+            return self._measure_all(queries, threads, segments)
+        if len(queries.rows) > (size := self._fitting(count)):
+            return _in_batches(
+                lambda batch: self._widen(batch, threads, segments, count), queries, size
+            )
+        positions = self._shortlist(queries, segments, count, COARSE, threads)[1]
+        true = self._vectors.distances(queries.vectors, positions)
+        distances, positions = self._nearest([(true, positions)])
+        is_short = ~is_long_enough(true, distances[:, -1], self._k, self._goal.recall or 1)
+        if self._decoder.metric != "ip":
+            is_short &= distances[:, -1] > 0
+        del true
+        if is_short.any():
+            wider = self._widen(queries.take(is_short), threads, segments, 3 * count)
+            distances[is_short], positions[is_short] = wider
+        return distances, positions
+
+    def _measure_all(self, queries: Queries, threads: int, segments: list[SegmentSearch]) -> Ranked:
+        step = max(self._k, _MEASURED_ROWS)
+        if self.reads_source:
+            step = max(step, self._max_bytes // (2 * _CANDIDATE_BYTES * len(queries.rows)))
+
+        def measure(batch: Queries) -> Ranked:
+            best: list[Ranked] = []
+            for search in segments:
+                for rows in search.segment.row_batches(search.mask):
+                    for start, stop in spans(len(rows), step):
+                        positions = np.tile(rows[start:stop] + search.start, (len(batch.rows), 1))
+                        more = self._vectors.distances(batch.vectors, positions), positions
+                        best = [self._nearest([*best, more])]
+            return best[0]
+
+        return _in_batches(measure, queries, self._fitting(step // 2))
+
+    def _nearest(self, parts: list[Ranked]) -> Ranked:
+        distances, positions = (
+            parts[0] if len(parts) == 1 else map(np.hstack, zip(*parts, strict=True))
+        )
+        return nearest_first(distances, positions, min(self._k, distances.shape[1]))
+
+
+def _in_batches(work: Callable[[Queries], Ranked], queries: Queries, size: int) -> Ranked:
+    if len(queries.rows) <= size:
+        return work(queries)
+    parts = [work(queries.take(slice(*span))) for span in spans(len(queries.rows), size)]
+    distances, positions = zip(*parts, strict=True)
+    return np.vstack(distances), np.vstack(positions)

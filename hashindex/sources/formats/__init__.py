@@ -1,0 +1,1 @@
+"""Readers of arrays, one for each format."""

@@ -1,0 +1,181 @@
+"""Zarr v2 and v3 arrays, in folders, zip files and any other store."""
+
+import math
+import os
+import warnings
+import zipfile
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xxhash
+import zarr
+from zarr.storage import LocalStore, ZipStore
+
+from hashindex.errors import InputError
+from hashindex.sources.formats.zarr_chunks import Cell, Chunks
+from hashindex.sources.io.files import File, LocalFile
+from hashindex.sources.io.remote import with_retries
+from hashindex.sources.matrix import Matrix, choose_array, content_digest, runs
+
+_READ_AHEAD_BYTES = 2**25
+_MAX_REQUESTS = 32
+_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+class ZarrMatrix(Matrix):
+    """The array at `path` in the store at `file`, or an open array that has no file."""
+
+    def __init__(self, array: zarr.Array, file: File | None, allow_missing: bool) -> None:
+        self._file, self._path, self._allow_missing = file, array.path, allow_missing
+        self._described = file or LocalFile("the Zarr array")
+        self.name = "/".join(filter(None, [self._described.name.rstrip("/"), array.path]))
+        self.shape, self.dtype = array.shape, array.dtype
+        self.attributes = array.attrs.asdict()
+        if "_ARRAY_DIMENSIONS" in self.attributes and array.metadata.fill_value is not None:
+            self.attributes = {"_FillValue": array.fill_value, **self.attributes}  # xarray, v2
+        self._opened: tuple[int, Chunks] | None = (os.getpid(), Chunks(array))
+        chunks = self._chunks
+        self._at_once = 1
+        if chunks.folder is None:
+            self._at_once = min(_MAX_REQUESTS, max(1, _READ_AHEAD_BYTES // chunks.n_bytes))
+        self.chunk_rows = chunks.shape[0] if self.shape else 1
+        self.scratch_bytes = 2 * chunks.n_bytes
+        self._unwritten: set[Cell] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_opened": None if self._file else self._opened}
+
+    @property
+    def _chunks(self) -> Chunks:
+        # A store's connections and file positions cannot be shared with a forked child.
+        if self._file and (self._opened is None or self._opened[0] != os.getpid()):
+            array = zarr.open_array(_store(self._file), path=self._path, mode="r")
+            self._opened = (os.getpid(), Chunks(array))
+        assert self._opened is not None
+        return self._opened[1]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        height, bands = self.chunk_rows, {}
+        for top in range(start - start % height, stop if stop > start else 0, height):
+            first, last = max(start, top), min(stop, top + height)
+            bands[top // height] = (first - start, last - start, slice(first - top, last - top))
+        return self._gather(stop - start, bands)
+
+    def take(self, rows: np.ndarray, max_rows: int) -> np.ndarray:
+        band, within = np.divmod(rows, self.chunk_rows)
+        bands = {int(band[first]): (first, last, within[first:last]) for first, last in runs(band)}
+        return self._gather(len(rows), bands)
+
+    def _gather(self, n_rows: int, bands: dict[int, tuple[int, int, Any]]) -> np.ndarray:
+        """`bands` maps a row of the chunk grid to a span of the result and the rows to copy."""
+        result = np.empty((n_rows, *self.shape[1:]), self.dtype)
+        with self._described.reading("a Zarr array"):
+            chunks = self._chunks
+            cells = list(product(bands, *map(range, chunks.grid[1:])))
+            at_once = min(self._at_once, 1 + result.nbytes // chunks.n_bytes)
+            for cell, stored in zip(cells, chunks.fetch(cells, at_once), strict=True):
+                first, last, rows = bands[cell[0]]
+                target = result[(slice(first, last), *chunks.region(cell)[1:])]
+                if stored is None:
+                    self._check_absence(cell)
+                    target[...] = chunks.array.fill_value or 0
+                    continue
+                whole = isinstance(rows, slice) and target.shape == chunks.shape
+                out = target if whole and target.flags.c_contiguous else None
+                if (values := chunks.decode(cell, stored, out)) is not target:
+                    target[...] = values[(rows, *map(slice, target.shape[1:]))]
+                del values  # before the next chunk is decoded
+        return result
+
+    def _check_absence(self, cell: Cell) -> None:
+        """Zarr stores no chunk that is all fill, so columns that are always blank are honest."""
+        if self._allow_missing or cell[1:] in self._unwritten:
+            return
+        chunks = self._chunks
+        same_columns = [(band, *cell[1:]) for band in range(chunks.grid[0])]
+        if not chunks.any_stored(same_columns) and chunks.any_stored(list(np.ndindex(chunks.grid))):
+            self._unwritten.add(cell[1:])
+            return
+        rows = chunks.region(cell)[0]
+        raise InputError(
+            f"{self.name} lacks a chunk in rows {rows.start:,} to {rows.stop - 1:,}; finish "
+            "writing or copying it, or pass allow_missing_chunks=True (--allow-missing-chunks) "
+            f"if those values really are {chunks.array.fill_value or 0}"
+        )
+
+    def fingerprint(self) -> str:
+        if self._file is None:
+            return content_digest(self)
+        with self._file.reading("a Zarr array"):
+            text = repr((self.shape, self.dtype, self.attributes, sorted(self._stamps(self._file))))
+        return xxhash.xxh3_128_hexdigest(text.encode())
+
+    def _stamps(self, file: File) -> Iterator[str]:
+        chunks = self._chunks
+        if file.suffix == ".zip":
+            yield file.stamp()
+            return
+        stored = chunks.array.shards or chunks.shape
+        grid = [math.ceil(n / size) for n, size in zip(self.shape, stored, strict=True)]
+        yield from file.stamps([chunks.key(cell) for cell in np.ndindex(*grid)])
+
+    def location(self) -> dict[str, Any] | None:
+        if self._file is None:
+            return None
+        inner = self._path.removeprefix(_root(self._file)).lstrip("/")
+        options = {"array": inner or None, "allow_missing_chunks": self._allow_missing}
+        return self._file.location() | options
+
+
+def open_zarr(file: File, array: str | None, allow_missing: bool) -> Matrix:
+    with file.reading("a Zarr array"):
+        try:
+            node = with_retries(lambda: zarr.open(_store(file), path=_root(file), mode="r"))
+        except zarr.errors.NodeNotFoundError:
+            raise InputError(
+                f"{file.name} holds no Zarr array or group; give the folder that has "
+                "zarr.json, .zarray or .zgroup"
+            ) from None
+        return ZarrMatrix(_array_in(node, file.name, array), file, allow_missing)
+
+
+def adopt_zarr(node: zarr.Array | zarr.Group, array: str | None, allow_missing: bool) -> Matrix:
+    """An array or a group that the user has opened."""
+    file = LocalFile(str(node.store.root)) if type(node.store) is LocalStore else None
+    if file and not any((file.path / name).exists() for name in _MARKERS):
+        file = None
+    return ZarrMatrix(_array_in(node, "the Zarr group", array), file, allow_missing)
+
+
+def _array_in(node: zarr.Array | zarr.Group, name: str, wanted: str | None) -> zarr.Array:
+    if isinstance(node, zarr.Array):
+        if wanted is not None:
+            raise InputError(f"{name} is one array, not a group; leave out array= (--array)")
+        return node
+    if not wanted and "hashindex" in node.attrs:
+        raise InputError(f"{name} is an index, not rows to read; check the order of the arguments")
+    if wanted and isinstance(found := node.get(wanted.strip("/")), zarr.Array):
+        return found  # without listing, which a web server cannot do
+    with warnings.catch_warnings(action="ignore"):  # about stray files in the group
+        members = node.members(max_depth=None)
+    arrays = {key: member for key, member in members if isinstance(member, zarr.Array)}
+    return arrays[choose_array(name, {key: value.shape for key, value in arrays.items()}, wanted)]
+
+
+def _store(file: File) -> Any:
+    if file.suffix != ".zip":
+        return file.zarr_store()
+    if not isinstance(file, LocalFile):
+        raise InputError(f"{file.name} is a remote zip file; download it, or unzip it where it is")
+    return ZipStore(file.path, mode="r")
+
+
+def _root(file: File) -> str:
+    """`zip -r` puts the Zarr folder inside the archive, where Zarr itself puts its content."""
+    if file.suffix != ".zip":
+        return ""
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        paths = [name.rpartition("/") for name in archive.namelist()]
+    return min((folder for folder, _, name in paths if name in _MARKERS), key=len, default="")

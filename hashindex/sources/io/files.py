@@ -1,0 +1,139 @@
+"""Where bytes come from: a local path here, a URL in `remote`."""
+
+import contextlib
+import mmap
+import os
+import re
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from hashindex.errors import HashIndexError, InputError, StorageError
+
+_URL = re.compile(r"^(\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
+
+
+class File(ABC):
+    """A file or a folder. It pickles as its address."""
+
+    name: str  # as the user gave it, without credentials
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix.lower()
+
+    @abstractmethod
+    def is_folder(self) -> bool:
+        """Whether this may be a Zarr folder. A path that surely does not exist is refused."""
+
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def stamp(self) -> str:
+        """Text that changes when the file is written."""
+
+    @abstractmethod
+    def stamps(self, keys: list[str]) -> list[str]:
+        """The name and stamp of those of a folder's files that exist."""
+
+    @abstractmethod
+    def open(self) -> IO[bytes]: ...
+
+    @abstractmethod
+    def view(self, start: int, stop: int) -> np.ndarray:
+        """The bytes from `start` to `stop`, read-only."""
+
+    @abstractmethod
+    def zarr_store(self) -> Any: ...
+
+    @abstractmethod
+    def location(self) -> dict[str, Any]:
+        """Arguments that find the file again from any folder, without credentials."""
+
+    @contextlib.contextmanager
+    def reading(self, what: str, errors: Any = Exception) -> Iterator[None]:
+        """Turn whatever a format's library raises into one line about this file."""
+        try:
+            yield
+        except (HashIndexError, MemoryError):
+            raise
+        except errors as error:
+            raise self.failure(error, what) from None
+
+    def failure(self, error: Exception, what: str) -> HashIndexError:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            return InputError(f"{self.name} does not exist; check the path")
+        if isinstance(error, OSError) and error.strerror:
+            return StorageError(f"cannot read {self.name}: {error.strerror.splitlines()[0]}")
+        cause = " ".join(str(error).split()) or type(error).__name__
+        return InputError(f"{self.name} is damaged or is not {what}: {cause}")
+
+
+class LocalFile(File):
+    def __init__(self, path: str) -> None:
+        self.name = path
+        self.path = Path(path).expanduser().absolute()
+
+    def is_folder(self) -> bool:
+        with self.reading("a file"):
+            return stat.S_ISDIR(self.path.stat().st_mode)
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def stamp(self) -> str:
+        return _stamp(self.path)
+
+    def stamps(self, keys: list[str]) -> list[str]:
+        found = []
+        for key in keys:
+            with contextlib.suppress(FileNotFoundError):
+                found.append(f"{key}:{_stamp(f'{self.path}/{key}')}")
+        return found
+
+    def open(self) -> IO[bytes]:
+        return self.path.open("rb")
+
+    def view(self, start: int, stop: int) -> np.ndarray:
+        if start == stop:
+            return np.frombuffer(b"", np.uint8)
+        # A map for each read: it costs no copy, and its pages go when the array does.
+        skip = start % mmap.ALLOCATIONGRANULARITY
+        with self.open() as file:
+            pages = mmap.mmap(
+                file.fileno(), stop - start + skip, access=mmap.ACCESS_READ, offset=start - skip
+            )
+        return np.frombuffer(pages, np.uint8, offset=skip)
+
+    def zarr_store(self) -> Any:
+        from zarr.storage import LocalStore
+
+        return LocalStore(self.path, read_only=True)
+
+    def location(self) -> dict[str, Any]:
+        return {"source": str(self.path)}
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def locate(path: str | os.PathLike, storage_options: Mapping[str, Any] | None = None) -> File:
+    address = os.fsdecode(path)
+    if not address:
+        raise InputError("the path is empty; give a file or a Zarr folder")
+    if not _URL.search(address):
+        return LocalFile(address)
+    from hashindex.sources.io.remote import RemoteFile
+
+    return RemoteFile(address, storage_options or {})
+
+
+def _stamp(path: str | Path) -> str:
+    status = os.stat(path)  # noqa: PTH116 (a Path for each of a million chunks is slow)
+    return f"{status.st_size}:{status.st_mtime_ns}"

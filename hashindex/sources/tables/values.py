@@ -1,0 +1,156 @@
+"""A column of values in memory, kept exactly or refused."""
+
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from hashindex.errors import InputError, LimitError
+from hashindex.limits import MAX_TEXT_BYTES
+from hashindex.runtime.threads import spans
+from hashindex.strings import Column, Strings
+
+ID_ROLES = ("ids", "allow", "delete")  # the names under which a column holds ids
+ROWS_AT_ONCE = 2**16  # of a column that may be larger than memory
+
+_EXACT_IN_FLOAT = 2**53
+
+
+def column_of(values: Any, name: str) -> Column:
+    """Values in memory as int64, float32, float64 or strings."""
+    if isinstance(values, Strings):
+        return checked_strings(values, name)
+    if type(values).__module__.startswith("pyarrow"):
+        from hashindex.sources.tables.parquet import arrow_column
+
+        return arrow_column(values, name)
+    if isinstance(values, range):
+        values = np.arange(values.start, values.stop, values.step)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values; give a value for every row")
+    if hasattr(values, "__array__"):
+        return _from_array(_without_nulls(values, name), name)
+    if isinstance(values, bytes | dict) or not hasattr(values, "__iter__"):
+        raise InputError(f"{name} must be a list, an array or a path, not {type(values).__name__}")
+    return _from_list(list(values), name)
+
+
+def checked_strings(strings: Strings, name: str) -> Strings:
+    for start, stop in spans(len(strings), ROWS_AT_ONCE):
+        lengths = np.diff(strings.offsets[start : stop + 1])
+        if lengths.max() > MAX_TEXT_BYTES:
+            raise LimitError(
+                f"row {start + lengths.argmax():,} of {name} is {lengths.max():,} bytes long, "
+                f"and the limit is {MAX_TEXT_BYTES:,}"
+            )
+    return strings
+
+
+def _without_nulls(values: Any, name: str) -> np.ndarray:
+    """pandas turns the nulls of an integer column into NaN, and rounds the other values."""
+    array = np.asarray(values)
+    if array.dtype.kind == "f" and getattr(getattr(values, "dtype", None), "kind", "f") != "f":
+        raise InputError(f"row {np.isnan(array).argmax():,} of {name} is missing; give it a value")
+    return array
+
+
+def _from_array(array: np.ndarray, name: str) -> Column:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} has shape {array.shape}; give one value for each row")
+    kind = array.dtype.kind
+    if kind == "b" and name in ID_ROLES:
+        raise _mask_for_ids(name)
+    if kind == "u" and len(array) and array.max() >= 2**63:
+        raise _too_large(name, int(array.argmax()))
+    if kind in "biu":
+        return np.ascontiguousarray(array, np.int64)
+    if kind == "f" and array.itemsize <= 4:  # widened, a 0.1 would no longer equal 0.1
+        return np.ascontiguousarray(array, np.float32)
+    if kind == "f":
+        floats = np.ascontiguousarray(array, np.float64)
+        if array.itemsize > 8 and not np.array_equal(floats, array, equal_nan=True):
+            raise InputError(f"{name} holds numbers that float64 would round; convert them first")
+        return floats
+    if kind in "OSUT":
+        return _from_list(array.tolist(), name)
+    raise InputError(f"{name} holds {array.dtype} values; convert them to numbers or strings")
+
+
+def _from_list(values: list[Any], name: str) -> Column:
+    classes = set(map(type, values))
+    if name in ID_ROLES and classes & {bool, np.bool_}:
+        raise _mask_for_ids(name)
+    kinds = set(map(_kind, classes))
+    if kinds <= {"int"}:
+        try:
+            return np.fromiter(map(int, values), np.int64, len(values))
+        except OverflowError:
+            row = next(i for i, value in enumerate(values) if not -(2**63) <= int(value) < 2**63)
+            raise _too_large(name, row) from None
+    if kinds <= {"int", "float"}:
+        for row, value in enumerate(values if "int" in kinds else ()):
+            if _kind(type(value)) == "int" and abs(int(value)) > _EXACT_IN_FLOAT:
+                raise InputError(
+                    f"row {row:,} of {name} would be rounded among floats; use one type"
+                )
+        return np.array(values, np.float64)
+    if kinds == {"bytes"}:
+        return _from_text([value.decode("utf-8", "surrogateescape") for value in values], name)
+    if kinds <= {"str", "path"}:
+        return _from_text(list(map(str, values)) if "path" in kinds else values, name)
+    # pandas marks a missing string with NaN.
+    listed = [_kind(type(v)) if not (type(v) is float and v != v) else None for v in values]
+    row = (
+        listed.index(None)
+        if None in listed
+        else next(i for i, k in enumerate(listed) if k != listed[0])
+    )
+    raise InputError(
+        f"row {row:,} of {name} is {values[row]!r:.60}; give only numbers or only strings, "
+        "with none missing"
+    )
+
+
+def _kind(cls: type) -> str | None:
+    for kind, classes in _KINDS.items():
+        if issubclass(cls, classes):
+            return kind
+    return None
+
+
+_KINDS: dict[str, Any] = {
+    "int": (int, np.integer, np.bool_),
+    "float": (float, np.float32, np.float16),
+    "str": str,
+    "bytes": bytes,
+    "path": PurePath,
+}
+
+
+def _from_text(values: list[str], name: str) -> Strings:
+    if not _survives("\0".join(values)):
+        row = next(row for row, value in enumerate(values) if not _survives(value))
+        raise InputError(f"row {row:,} of {name} has a lone surrogate, which UTF-8 cannot hold")
+    return checked_strings(Strings.from_list(values), name)
+
+
+def _survives(value: str) -> bool:
+    if value.isascii():
+        return True
+    try:
+        return value.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape") == value
+    except UnicodeEncodeError:
+        return False
+
+
+def _mask_for_ids(name: str) -> InputError:
+    """Read as numbers, a mask would name rows 0 and 1."""
+    return InputError(f"{name} must list ids, not a mask of booleans; pass ids[mask]")
+
+
+def _too_large(name: str, row: int) -> InputError:
+    return InputError(
+        f"row {row:,} of {name} does not fit in a signed 64-bit integer; give the values as strings"
+    )

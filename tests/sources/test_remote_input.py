@@ -1,0 +1,173 @@
+"""URLs, against an S3 server and a web server that the tests start on loopback."""
+
+import json
+import logging
+import multiprocessing
+import os
+import pickle
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import h5py
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import s3fs
+import zarr
+from moto.server import ThreadedMotoServer
+
+import hashindex as hi
+from hashindex.errors import InputError, StorageError
+from hashindex.sources.io import remote
+from hashindex.sources.opening import reopen
+
+VECTORS = np.random.default_rng(0).random((120, 8), np.float32)
+FILES = ["a.zarr", "shards.zarr", "a.npy", "a.h5", "a.parquet"]
+SECRET = "dummy-secret"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    zarr.create_array(folder / "a.zarr", data=VECTORS, chunks=(40, 4))
+    zarr.create_array(folder / "shards.zarr", data=VECTORS, chunks=(20, 8), shards=(60, 8))
+    np.save(folder / "a.npy", VECTORS)
+    with h5py.File(folder / "a.h5", "w") as file:
+        file.create_dataset("x", data=VECTORS, chunks=(50, 8))
+    pq.write_table(pa.table({"x": list(VECTORS)}), folder / "a.parquet")
+    (folder / "a.csv").write_text("id,hash\nx,00ff\ny,a100\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def s3(folder):
+    """Storage options for a bucket that holds the folder's files."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    options = {"key": "dummy-key", "secret": SECRET, "endpoint_url": endpoint}
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ACCESS_KEY_ID", "dummy-key")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_ENDPOINT_URL", endpoint)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        system = s3fs.S3FileSystem(**options)
+        system.mkdir("bucket")
+        system.put(f"{folder}/", "bucket/", recursive=True)
+        yield options
+    server.stop()
+
+
+@pytest.fixture
+def web(folder, monkeypatch):
+    """A server whose `failures` maps a path to the statuses that it answers with first."""
+    monkeypatch.setattr(remote, "_WAITS", (0, 0, 0))
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.partition("?")[0].lstrip("/")
+            if statuses := server.failures.get(name):
+                return self.send_error(statuses.pop())
+            if not (folder / name).is_file():
+                return self.send_error(404)
+            content = (folder / name).read_bytes()
+            if wanted := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", "")):
+                first, last = wanted.groups()
+                stop = int(last) + 1 if first and last else None
+                content = content[int(first or f"-{last}") : stop]
+            self.send_response(206 if wanted else 200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(content)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.failures, server.url = {}, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def check_rows(source):
+    assert np.array_equal(source.read(10, 120), VECTORS[10:])
+    assert np.array_equal(source.take(np.array([1, 119]), 2**25), VECTORS[[1, 119]])
+    assert np.array_equal(pickle.loads(pickle.dumps(source)).read(0, 5), VECTORS[:5])
+    assert reopen(source.location()).fingerprint() == source.fingerprint()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_is_read_from_s3(s3, name, caplog):
+    caplog.set_level(logging.DEBUG, "hashindex")
+    source = hi.open_vectors(f"s3://bucket/{name}", storage_options=s3)
+    check_rows(source)
+    assert "dummy" not in json.dumps([source.location(), repr(source), caplog.text])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_is_read_from_a_web_server(web, name):
+    check_rows(hi.open_vectors(f"{web.url}/{name}"))
+
+
+def test_hashes_are_read_from_a_url(s3, web):
+    for source in (hi.open_codes("s3://bucket/a.csv"), hi.open_codes(f"{web.url}/a.csv?sig=1")):
+        assert source.read(0, 2).tobytes().hex() == "00ffa100"
+        assert source.ids.tolist() == ["x", "y"]
+
+
+def test_a_change_on_s3_is_noticed(s3, folder):
+    system = s3fs.S3FileSystem(**s3)
+    system.put(f"{folder}/a.zarr/", "bucket/b.zarr/", recursive=True)
+    source = hi.open_vectors("s3://bucket/b.zarr", storage_options=s3)
+    before = source.fingerprint()
+    system.copy("bucket/b.zarr/c/0/0", "bucket/b.zarr/c/0/1")
+    assert source.fingerprint() != before
+    system.rm("bucket/b.zarr/c/1/1")
+    with pytest.raises(InputError, match="rows 40 to 79"):
+        source.read(0, 120)
+    with pytest.raises(InputError, match="does not exist"):
+        hi.open_vectors("s3://bucket/absent.zarr", storage_options=s3)
+
+
+@pytest.mark.parametrize("name, part", [("a.zarr", "a.zarr/c/1/0"), ("a.npy", "a.npy")])
+def test_a_failed_request_is_retried_or_reported(web, name, part):
+    source = hi.open_vectors(f"{web.url}/{name}", allow_missing_chunks=True)
+    web.failures[part] = [503, 500]
+    assert np.array_equal(source.read(0, 120), VECTORS)
+    for status in (503, 403):
+        web.failures[part] = [status] * 50
+        with pytest.raises(StorageError, match=str(status)):
+            source.read(0, 120)
+    with pytest.raises(StorageError, match="403"):
+        hi.open_vectors(f"{web.url}/{name}").read(0, 120)
+
+
+def test_credentials_in_a_url_are_not_repeated(web):
+    url = f"{web.url}/a.npy?signature={SECRET}".replace("//", f"//user:{SECRET}@")
+    source = hi.open_vectors(url)
+    web.failures["a.npy"] = [403]
+    with pytest.raises(StorageError) as caught:
+        source.read(0, 1)
+    assert SECRET not in f"{source!r} {source.location()} {source.fingerprint()} {caught.value}"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_reads_a_remote_source(web):
+    source = hi.open_vectors(f"{web.url}/a.zarr")
+    source.read(0, 1)
+    child = multiprocessing.get_context("fork").Process(target=check_rows, args=(source,))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
