@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from click.testing import CliRunner
+from commands import run
 from hashindex.cli.main import main
 
 import hashindex as hi
@@ -32,8 +32,8 @@ def follow(page):
         for line in block.replace("\\\n", "").splitlines():
             command, _, output = line.partition(" > ")
             program, *arguments = shlex.split(command)
-            result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-            assert (program, result.exit_code) == ("hashindex", 0), result.output
+            assert program == "hashindex"
+            result = run(arguments)
             if output:
                 Path(output).write_text(result.stdout)
     return variables
@@ -132,7 +132,7 @@ def test_both_sides_of_the_faiss_table_agree():
 
 @pytest.mark.parametrize("verb", ["", *main.commands])
 def test_help_ends_with_examples_that_parse(verb):
-    text = CliRunner().invoke(main, [*verb.split(), "--help"]).stdout
+    text = run(f"{verb} --help").stdout
     examples = re.split(r"Examples?:\n", text)[1].strip().splitlines()
     assert all(f"hashindex {verb}" in example for example in examples)
     for command in re.findall(r"hashindex ([^|\n]*)", "\n".join(examples)):

@@ -1,11 +1,9 @@
 """The command line, run against the real library."""
 
-import csv
 import io
 import json
 import logging
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -13,14 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from click.testing import CliRunner
+from commands import COMMAND, printed_column, printed_rows, refusal, run
 from hashindex.cli import status
-from hashindex.cli.main import main
 
 import hashindex as hi
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
-COMMAND = [sys.executable, "-c", "from hashindex.cli.main import main; main()"]
 PHOTOS = """\
 file,hash,year,kind,size
 a.jpg,0000,2020,cat,0.5
@@ -36,28 +32,6 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets ar
 @pytest.fixture(autouse=True)
 def in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(line, stdin=None, status=0):
-    result = CliRunner().invoke(main, shlex.split(line), stdin, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def rows(line, stdin=None):
-    """What a command prints below its header."""
-    return list(csv.reader(io.StringIO(run(line, stdin).stdout), delimiter="\t"))[1:]
-
-
-def column(number, line, stdin=None):
-    return [row[number] for row in rows(line, stdin)]
-
-
-def refusal(line, status=1, stdin=None):
-    result = run(line, stdin, status)
-    lines = [line for line in result.stderr.splitlines() if not line.startswith("Compiling")]
-    assert result.stdout == "" and (status == 2 or len(lines) == 1)
-    return lines[-1]
 
 
 @pytest.fixture
@@ -90,14 +64,16 @@ def test_search_prints_each_format(photos):
 
 
 def test_padding_and_empty_results_print_no_rows(photos):
-    assert len(rows("search p.hx 0000 -k 6")) == 4
+    assert len(printed_rows("search p.hx 0000 -k 6")) == 4
     assert run("search p.hx ffff -r 0").stdout == "query\trank\tid\tdistance\n"
     assert run("search p.hx -", stdin="").stdout == "query\trank\tid\tdistance\n"
 
 
 def test_queries_are_numbered_across_arguments_or_named(photos):
-    assert column(0, "search p.hx photos.csv - 0000 -k 1", "ff00\n0100\n") == list("0123456")
-    assert column(0, "search p.hx photos.csv -k 1 --query-ids") == [
+    assert printed_column(0, "search p.hx photos.csv - 0000 -k 1", "ff00\n0100\n") == list(
+        "0123456"
+    )
+    assert printed_column(0, "search p.hx photos.csv -k 1 --query-ids") == [
         "a.jpg",
         "b,c.jpg",
         "007",
@@ -118,7 +94,7 @@ def test_queries_are_numbered_across_arguments_or_named(photos):
     ],
 )
 def test_no_option_drops_the_radius(photos, options):
-    assert column(2, f"search p.hx 0000 --radius 1 {options}") == ["a.jpg", "b,c.jpg"]
+    assert printed_column(2, f"search p.hx 0000 --radius 1 {options}") == ["a.jpg", "b,c.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +116,7 @@ def test_no_option_drops_the_radius(photos, options):
     ],
 )
 def test_filters(photos, options, distances):
-    assert column(3, f"search p.hx 0000 {options}", "007\n") == list(map(str, distances))
+    assert printed_column(3, f"search p.hx 0000 {options}", "007\n") == list(map(str, distances))
 
 
 @pytest.mark.parametrize(
@@ -191,27 +167,34 @@ def test_bytes_need_a_word_on_what_they_are():
     run("build b.npy vectors.hx --method lsh --bits 8")
     assert json.loads(run("info codes.hx --json").stdout) == hi.open("codes.hx").info()
     assert (hi.open("codes.hx").n_bits, hi.open("vectors.hx").n_bits) == (32, 8)
-    assert column(3, "search vectors.hx b.npy -k 1") == ["0"] * 16
+    assert printed_column(3, "search vectors.hx b.npy -k 1") == ["0"] * 16
 
 
 def test_simhashes_from_sql():
     run("build - s.hx", "id,simhash\n7,-1\n9,0\n")
-    assert rows("search s.hx 0") == [["0", "1", "9", "0"], ["0", "2", "7", "64"]]
+    assert printed_rows("search s.hx 0") == [["0", "1", "9", "0"], ["0", "2", "7", "64"]]
 
 
 def test_duplicates_as_pairs_groups_and_a_join(photos):
-    assert rows("duplicates p.hx -r 1") == [["a.jpg", "b,c.jpg", "1"], ["b,c.jpg", "007", "1"]]
-    assert rows("duplicates p.hx -r 1 --where year=..2021") == [["a.jpg", "b,c.jpg", "1"]]
-    assert rows("duplicates p.hx -r 1 --groups") == [["0", "a.jpg"], ["0", "b,c.jpg"], ["0", "007"]]
-    assert rows("duplicates p.hx -r 0 --groups") == []
+    assert printed_rows("duplicates p.hx -r 1") == [
+        ["a.jpg", "b,c.jpg", "1"],
+        ["b,c.jpg", "007", "1"],
+    ]
+    assert printed_rows("duplicates p.hx -r 1 --where year=..2021") == [["a.jpg", "b,c.jpg", "1"]]
+    assert printed_rows("duplicates p.hx -r 1 --groups") == [
+        ["0", "a.jpg"],
+        ["0", "b,c.jpg"],
+        ["0", "007"],
+    ]
+    assert printed_rows("duplicates p.hx -r 0 --groups") == []
     run("build - other.hx", "1234\nff01\n")
-    assert rows("duplicates p.hx -r 1 --against other.hx") == [["d.jpg", "1", "1"]]
+    assert printed_rows("duplicates p.hx -r 1 --against other.hx") == [["d.jpg", "1", "1"]]
 
 
 @pytest.mark.parametrize("radius, left", [(0, 4), (1, 2)])
 def test_the_list_to_drop_feeds_delete(photos, radius, left):
     run("delete p.hx --ids -", run(f"duplicates p.hx -r {radius} --drop").stdout)
-    assert len(rows("search p.hx 0000")) == left
+    assert len(printed_rows("search p.hx 0000")) == left
 
 
 def test_add_delete_compact_and_verify(photos):
@@ -220,10 +203,10 @@ def test_add_delete_compact_and_verify(photos):
     assert "Added 1 row; p.hx has 5" in run(add).stderr
     assert "12" in refusal(add)
     run(f"{add} --replace")
-    assert column(2, "search p.hx 0000 --where kind=7") == ["12"]
+    assert printed_column(2, "search p.hx 0000 --where kind=7") == ["12"]
     assert "Deleted 2 rows" in run("delete p.hx 12 a.jpg z.jpg --missing-ok").stderr
     run("compact p.hx")
-    assert column(2, "search p.hx 0000") == ["b,c.jpg", "007", "d.jpg"]
+    assert printed_column(2, "search p.hx 0000") == ["b,c.jpg", "007", "d.jpg"]
     assert "intact" in run("verify p.hx").stderr
     codes = next(
         path
@@ -239,15 +222,15 @@ def test_an_index_starts_empty_and_numbers_its_rows():
     assert "as ids 0 to 1" in run("add e.hx -", "00ff\n0f0f\n").stderr
     run("delete e.hx 0")
     assert "integer" in refusal("delete e.hx a.jpg", 2)
-    assert column(2, "search e.hx 0000") == ["1"]
+    assert printed_column(2, "search e.hx 0000") == ["1"]
 
 
 def test_vectors_are_searched_as_the_library_does(learned):
     distances, ids = hi.open("v.hx").search(VECTORS[:3], k=4)
-    printed = np.array(rows("search v.hx q.npy -k 4"), int)
+    printed = np.array(printed_rows("search v.hx q.npy -k 4"), int)
     assert np.array_equal(printed[:, 2:], np.column_stack([ids.ravel(), distances.ravel()]))
     hexes = run("encode v.hx q.npy --queries").stdout
-    assert rows("search v.hx - -k 4", hexes) == rows("search v.hx q.npy -k 4")
+    assert printed_rows("search v.hx - -k 4", hexes) == printed_rows("search v.hx q.npy -k 4")
     np.save("wide.npy", np.ones((1, 11)))
     assert "11 dimensions" in refusal("search v.hx wide.npy")
     assert "36" in run("info v.hx").stdout
@@ -329,7 +312,9 @@ def test_standard_input_is_answered_at_once_and_a_closed_pipe_ends_quietly(photo
 @needs_data
 def test_known_answers_for_pdq():
     run(f"build {DATA}/pdq/haystack.txt pdq.hx")
-    counts = [len(rows(f"search pdq.hx {DATA}/pdq/needles.txt -r {r}")) for r in (0, 31, 64)]
+    counts = [
+        len(printed_rows(f"search pdq.hx {DATA}/pdq/needles.txt -r {r}")) for r in (0, 31, 64)
+    ]
     assert counts == [50, 250, 352]
 
 
@@ -340,8 +325,8 @@ def test_known_answers_for_video_frames():
     for path in others:
         run(f"add frames.hx {path}")
     assert len(hi.open("frames.hx")) == 7_069
-    assert len(rows("duplicates frames.hx -r 31")) == 109_169
-    assert len(set(column(0, "duplicates frames.hx -r 31 --groups"))) == 638
+    assert len(printed_rows("duplicates frames.hx -r 31")) == 109_169
+    assert len(set(printed_column(0, "duplicates frames.hx -r 31 --groups"))) == 638
 
 
 @needs_data
@@ -358,13 +343,13 @@ def test_real_files_build_and_find_themselves(source, shape):
     run(f"build {DATA}/{source} real.hx --method lsh --bits 64")
     index = hi.open("real.hx")
     assert shape in (None, (len(index), index.hasher.n_features_in_))
-    assert column(3, f"search real.hx {DATA}/{source} -k 1") == ["0"] * len(index)
+    assert printed_column(3, f"search real.hx {DATA}/{source} -k 1") == ["0"] * len(index)
 
 
 def test_add_finds_the_attributes_in_its_table(photos):
     Path("new.csv").write_text("size,hash,file,kind,year\n4,0001,e.jpg,12,2030\n")
     run("add p.hx new.csv")
-    assert column(2, "search p.hx 0000 --where year=2030 --where kind=12") == ["e.jpg"]
+    assert printed_column(2, "search p.hx 0000 --where year=2030 --where kind=12") == ["e.jpg"]
     assert "'year' cannot be read from -" in refusal("add p.hx -", 2, "0002,f.jpg\n")
 
 
@@ -378,11 +363,14 @@ def test_swapped_arguments_are_told_as_such(photos):
 def test_a_short_argument_is_a_code_only_with_0x(photos):
     for line in ("search p.hx 010", "search p.hx 0100 5", "search p.hx photos.csv 5"):
         assert "codes of 16 bits have 4" in refusal(line)
-    assert column(2, "search p.hx 0x100 -r 0") == ["b,c.jpg"]
+    assert printed_column(2, "search p.hx 0x100 -r 0") == ["b,c.jpg"]
 
 
 def test_conditions_written_as_in_sql(photos):
-    assert column(2, "search p.hx 0000 --where \"kind='dog','cat, big'\"") == ["b,c.jpg", "007"]
+    assert printed_column(2, "search p.hx 0000 --where \"kind='dog','cat, big'\"") == [
+        "b,c.jpg",
+        "007",
+    ]
     assert "of its own" in refusal("search p.hx 0000 --where 'kind=cat and year>2000'", 2)
 
 

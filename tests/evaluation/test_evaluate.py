@@ -2,14 +2,12 @@
 
 import itertools
 import json
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 import zarr
-from click.testing import CliRunner
-from hashindex.cli.main import main
+from commands import run
 
 import hashindex as hi
 from hashindex.errors import InputError, LimitError
@@ -211,17 +209,11 @@ def test_a_zero_vector_keeps_its_number_and_too_many_queries_are_refused():
         hi.evaluate(BASE, BASE, bits=8192)
 
 
-def run(line, status=0):
-    result = CliRunner().invoke(main, ["evaluate", *shlex.split(line)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
 def test_the_command_prints_a_table_or_json_and_plots(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     zarr.create_array("x.zarr", data=VECTORS, chunks=(100, 5))
     Path("y.csv").write_text("n,kind\n" + "".join(f"1,c{label}\n" for label in LABELS))
-    line = "x.zarr --labels y.csv:kind --method 'itq, LSH' --bits 8 --bits 16 -k 5"
+    line = "evaluate x.zarr --labels y.csv:kind --method 'itq, LSH' --bits 8 --bits 16 -k 5"
     expected = hi.evaluate(VECTORS, labels=LABELS, methods=["itq", "lsh"], bits=[8, 16], k=5)
     header, *rows = map(str.split, run(f"{line} --plot curves.svg").stdout.splitlines())
     assert header[:3] == ["method", "bits", "scoring"]
@@ -230,13 +222,14 @@ def test_the_command_prints_a_table_or_json_and_plots(tmp_path, monkeypatch):
     assert "16 bits" in Path("curves.svg").read_text()
     printed = json.loads(run(f"{line} --json").stdout)
     assert printed["scores"][3]["curve_recall"] == expected.scores[3].curve_recall
-    assert "must end in" in run(f"{line} --plot y.csv", 1).stderr
-    assert "--bits" in run("x.zarr --bits 8,many", 2).stderr
+    assert "must end in" in run(f"{line} --plot y.csv", status=1).stderr
+    assert "--bits" in run("evaluate x.zarr --bits 8,many", status=2).stderr
 
 
 @pytest.mark.skipif(not SIFT.is_dir(), reason="the real data sets are absent")
 def test_exact_search_agrees_with_texmexs_neighbours():
-    line = f"{SIFT}/siftsmall_base.fvecs {SIFT}/siftsmall_query.fvecs --method itq --bits 32 --json"
+    files = f"{SIFT}/siftsmall_base.fvecs {SIFT}/siftsmall_query.fvecs"
+    line = f"evaluate {files} --method itq --bits 32 --json"
     listed = run(f"{line} --neighbors {SIFT}/siftsmall_groundtruth.ivecs")
     searched, listed = (json.loads(result.stdout)["scores"][0] for result in (run(line), listed))
     assert searched["neighbor_recall"] == pytest.approx(listed["neighbor_recall"], abs=0.002)

@@ -19,9 +19,8 @@ import oracle
 import psutil
 import pytest
 import zarr
-from click.testing import CliRunner
+from commands import run
 from distributed import Client, LocalCluster
-from hashindex.cli.main import main
 from stored import assert_same, leftovers, stored_bytes
 
 import hashindex as hi
@@ -364,10 +363,6 @@ def test_a_scheduler_that_stops_during_a_search(index):
                 search.result(120)
 
 
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
 def test_the_command_line(client, tmp_path):
     np.save(codes := tmp_path / "codes.npy", CODES[:300])
     outputs, scheduler = [], client.cluster.scheduler
@@ -379,7 +374,7 @@ def test_the_command_line(client, tmp_path):
             ("duplicates", tmp_path / name, "-r", 1, "--groups"),
         ):
             n_tasks = scheduler.n_tasks
-            result = run(verb, *arguments, *option)
+            result = run([verb, *arguments, *option])
             assert result.exit_code == 0, result.stderr
             assert (scheduler.n_tasks > n_tasks) == bool(option)
             outputs.append(result.stdout)
@@ -390,7 +385,7 @@ def test_an_unreachable_scheduler(index):
     with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
-        result = run("search", index.path, "0" * 12, "--scheduler", address)
+        result = run(["search", index.path, "0" * 12, "--scheduler", address], status=1)
     assert result.exit_code == 1
     assert result.stderr.count("\n") == 1
     assert f"cannot reach a Dask scheduler at {address}" in result.stderr
@@ -398,7 +393,7 @@ def test_an_unreachable_scheduler(index):
 
 @pytest.mark.parametrize("address", ["", "127.0.0.1", "nonsense://127.0.0.1", "127.0.0.1:port"])
 def test_a_malformed_address(index, address):
-    result = run("search", index.path, "0" * 12, "--scheduler", address)
+    result = run(["search", index.path, "0" * 12, "--scheduler", address], status=1)
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "check the address" in result.stderr
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from click.testing import CliRunner
-from hashindex.cli.main import main
+from commands import run
 
 import hashindex as hi
 from hashindex.errors import InputError
@@ -30,10 +29,6 @@ def saved(name, *lines):
 
 def passing(index, **where):
     return sorted(index.radius_search(A, 64, where=where).ids)
-
-
-def run(line, stdin=None):
-    return CliRunner().invoke(main, line.split(), stdin, catch_exceptions=False)
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
@@ -115,7 +110,7 @@ def test_an_attribute_is_not_guessed_to_be_the_ids():
     saved("b.csv", "image_id,phash,year", f"2,{A},2020", f"0,{B},2020")
     assert "column 'image_id'" in run("build b.csv j").stderr
     saved("c.csv", f"pdq {A}", f"pdq {B}")
-    assert "--id-column" in run("build c.csv k").stderr
+    assert "--id-column" in run("build c.csv k", status=1).stderr
 
 
 @pytest.mark.parametrize("short", [C[:9], C[:15], "404"])
@@ -166,7 +161,7 @@ def test_a_condition_on_text_that_reads_two_ways_is_refused():
     with pytest.raises(InputError, match="two values"):
         passing(index, month=("01", "12"))
     assert passing(index, month=slice("01", "09")) == [0, 1]
-    assert "holds text" in run(f"search i {A} --where month=1..9").stderr
+    assert "holds text" in run(f"search i {A} --where month=1..9", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -193,9 +188,9 @@ def test_a_data_frame_gives_its_hashes_and_ids():
 
 def test_an_unclear_parquet_file_is_refused():
     pd.DataFrame({"phash": HASHES, "bbox": list(VECTORS)}).to_parquet("a.parquet")
-    assert "several columns" in run("build a.parquet i").stderr
+    assert "several columns" in run("build a.parquet i", status=1).stderr
     pd.DataFrame(VECTORS, columns=list("wxyz")).to_parquet("b.parquet")
     for options in ("", "--array w"):
-        assert "whole vector" in run(f"build b.parquet i {options}").stderr
+        assert "whole vector" in run(f"build b.parquet i {options}", status=1).stderr
     with pytest.raises(InputError, match="several columns"):
         hi.open_vectors(pd.DataFrame(VECTORS).assign(lang="en"))

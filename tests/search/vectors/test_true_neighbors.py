@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from click.testing import CliRunner
+from commands import run
 from oracle import recall_of, true_distances
 
 import hashindex as hi
@@ -412,14 +412,6 @@ def test_damaged_cells_cannot_crash_a_search(stored, tmp_path):
             index.verify()
 
 
-def run(*arguments):
-    from hashindex.cli.main import main
-
-    result = CliRunner().invoke(main, list(map(str, arguments)))
-    assert result.exit_code == 0, result.output
-    return result
-
-
 def hits_in(result, k):
     return np.loadtxt(result.stdout.splitlines(), skiprows=1).reshape(-1, k, 4)
 
@@ -428,10 +420,10 @@ def test_the_command_line_gives_the_librarys_answers(tmp_path):
     rows, queries, path = tmp_path / "rows.npy", tmp_path / "queries.npy", tmp_path / "i"
     np.save(rows, ROWS[:2500])
     np.save(queries, FEW)
-    assert "Measured recall" in run("build", rows, path, "--metric", "ip", "--float16").stderr
-    assert "float16" in run("info", path).stdout
+    assert "Measured recall" in run(["build", rows, path, "--metric", "ip", "--float16"]).stderr
+    assert "float16" in run(["info", path]).stdout
     for name, value in (("recall", 0.9), ("rerank", 40), ("scoring", "hamming")):
-        hits = hits_in(run("search", path, queries, f"--{name}", value), 10)
+        hits = hits_in(run(["search", path, queries, f"--{name}", value]), 10)
         expected = hi.open(path).search(FEW, **{name: value})
         assert np.array_equal(hits[..., 2], expected.ids)
         assert np.array_equal(hits[..., 3].astype(np.float32), expected.distances)
@@ -439,9 +431,9 @@ def test_the_command_line_gives_the_librarys_answers(tmp_path):
 
 @pytest.mark.skipif(not SIFT.exists(), reason="needs the siftsmall files")
 def test_the_published_neighbours_of_siftsmall_are_found(tmp_path):
-    run("build", SIFT / "siftsmall_base.fvecs", tmp_path / "i", "--store-vectors")
+    run(["build", SIFT / "siftsmall_base.fvecs", tmp_path / "i", "--store-vectors"])
     published = np.fromfile(SIFT / "siftsmall_groundtruth.ivecs", np.int32).reshape(100, 101)
     for target in (0.99, 1):
-        result = run("search", tmp_path / "i", SIFT / "siftsmall_query.fvecs", "--recall", target)
+        result = run(["search", tmp_path / "i", SIFT / "siftsmall_query.fvecs", "--recall", target])
         ids = hits_in(result, 10)[..., 2]
         assert (ids[:, :, None] == published[:, None, 1:11]).any(axis=2).mean() >= target - 0.01
