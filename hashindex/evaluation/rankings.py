@@ -10,7 +10,8 @@ from hashindex.hashers.base import Hasher
 from hashindex.hashers.decoder import float_bits
 from hashindex.kernels.hamming.histograms import count_estimates
 from hashindex.learning.hamming import distance_counts, paired_distances
-from hashindex.learning.job import block_rows, serial_blas
+from hashindex.learning.job import block_rows
+from hashindex.runtime.blas import inheriting_limit, serial_blas
 from hashindex.runtime.threads import run_split, spans
 from hashindex.search.vectors.shortlists import digits_of
 
@@ -81,7 +82,8 @@ class AsymmetricRanking(Ranking):
         with serial_blas():
             for first, last in spans(len(codes), block_rows(self._n_bits)):
                 terms = self._terms(vectors[first:last], codes[first:last])
-                run_split(partial(count, first, *terms), len(counts), self._threads, 16)
+                work = inheriting_limit(partial(count, first, *terms))
+                run_split(work, len(counts), self._threads, 16)
         self.rows += counts[:, ::2] + counts[:, 1::2]
         self.alike += counts[:, 1::2]
 

@@ -10,9 +10,9 @@ from hashindex.hashers.space import Space, pull_in
 from hashindex.hashers.training import Training
 from hashindex.learning.alternation import Alternation, RowStep, Sums, add_up
 from hashindex.learning.anchors import Anchors
-from hashindex.learning.job import serial_blas
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import random_rotation
+from hashindex.runtime.blas import serial_blas
 from hashindex.runtime.cluster import run_on
 from hashindex.runtime.threads import spans
 from hashindex.sources.base import Source

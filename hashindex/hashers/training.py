@@ -10,9 +10,10 @@ import numpy as np
 
 from hashindex.errors import InputError, LimitError
 from hashindex.hashers.space import PULLED_SHARE, Space, pull_in, widened
-from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
+from hashindex.learning.job import THREAD_BYTES, Job, block_rows
 from hashindex.learning.neighbors import squared_norms
 from hashindex.learning.pca import Subspace
+from hashindex.runtime.blas import serial_blas
 from hashindex.runtime.memory import format_size, rows_within, working_bytes
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import thread_count

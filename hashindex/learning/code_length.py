@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hashindex.learning.job import serial_blas
 from hashindex.learning.neighbors import directions_of
+from hashindex.runtime.blas import serial_blas
 
 _DISTORTION = 0.25  # the share of the variance that the codes may leave out
 

@@ -6,16 +6,14 @@ results are combined in order.
 """
 
 import operator
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from hashindex.runtime.blas import inheriting_limit
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_tasks, spans
@@ -42,7 +40,7 @@ class Job:
     def map(self, work: Callable[[slice], T], n: int, size: int, stage: str = "") -> Iterator[T]:
         """The results of `work` on each block of `range(n)`, in order."""
         blocks = [slice(*span) for span in spans(n, size)]
-        tasks = [partial(work, block) for block in blocks]
+        tasks = [partial(inheriting_limit(work), block) for block in blocks]
         results = run_tasks(tasks, self.threads if len(tasks) > 1 else 1)
         for result, block in zip(results, blocks, strict=True):
             if stage:
@@ -83,26 +81,3 @@ class Job:
 
     def subsample(self, rows: np.ndarray, most: int) -> np.ndarray:
         return rows if len(rows) <= most else rows[self.choose(len(rows), most)]
-
-
-_blas = cache(ThreadpoolController)
-_blas_lock = threading.Lock()
-_blas_limit = ExitStack()
-_blas_users = 0
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The last of any overlapping callers restores the setting."""
-    global _blas_users
-    with _blas_lock:
-        if _blas_users == 0:
-            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if _blas_users == 0:
-                _blas_limit.close()

@@ -14,8 +14,9 @@ import numpy as np
 from hashindex.hashers.decoder import Decoder, Queries
 from hashindex.kernels.training.nearest import References
 from hashindex.kernels.vectors.queries import COARSE, score_cells
-from hashindex.learning.job import THREAD_BYTES, Job, block_rows, serial_blas
+from hashindex.learning.job import THREAD_BYTES, Job, block_rows
 from hashindex.learning.neighbors import Nearest
+from hashindex.runtime.blas import serial_blas
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
 from hashindex.search.vectors.rerank import measure_rows
