@@ -45,11 +45,11 @@ def to_panels(weights: np.ndarray) -> np.ndarray:
     return panels
 
 
-def _multiplication(across_panels: bool) -> Any:
+def multiplication(across_panels: bool, n_lines: int = TILE_ROWS) -> Any:
     """An intrinsic that fills a tile with `offsets + rows @ weights`.
 
-    A line of the tile is one of the first TILE_ROWS rows, times one panel. Across panels, it is
-    the first row times one of the first TILE_ROWS panels, of which the last may repeat.
+    A line of the tile is one of the first `n_lines` rows, times one panel. Across panels, it is
+    the first row times one of the first `n_lines` panels, of which the last may repeat.
     """
 
     @intrinsic
@@ -68,7 +68,7 @@ def _multiplication(across_panels: bool) -> Any:
                 shape = context.make_array(kind)(context, builder, array).shape
                 return builder.extract_value(shape, axis)
 
-            lines, depth = [(I64(row), I64(0)) for row in range(TILE_ROWS)], size(1, 0)
+            lines, depth = [(I64(row), I64(0)) for row in range(n_lines)], size(1, 0)
             if across_panels:
                 last, depth = builder.sub(size(1, 0), I64(1)), size(1, 1)
                 lines = [(at, call_llvm(builder, "llvm.smin.i64", I64, n, last)) for n, at in lines]
@@ -91,7 +91,7 @@ def _multiplication(across_panels: bool) -> Any:
     return multiply
 
 
-multiply_tile, _multiply_row = _multiplication(False), _multiplication(True)
+multiply_tile, _multiply_row = multiplication(False), multiplication(True)
 
 
 def _comparison(lane_order: list[int]) -> Any:
