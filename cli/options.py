@@ -67,10 +67,9 @@ resources = _together(
     ),
     click.option(
         "--max-memory",
-        default="1G",
-        show_default=True,
+        default="auto",
         metavar="SIZE",
-        help="The most private memory to use.",
+        help="The most private memory to use. [default: 1G, or less in a small container]",
     ),
 )
 

@@ -20,7 +20,15 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from hashindex.errors import HashIndexError
+
 logger = logging.getLogger("hashindex.compile")
+
+if numba.config.DISABLE_JIT:
+    raise HashIndexError(
+        "hashindex's kernels use machine instructions, so they cannot run without Numba's "
+        "compiler; unset NUMBA_DISABLE_JIT"
+    )
 
 if hasattr(os, "register_at_fork"):
     # A child forked during a compile would inherit a lock that nobody releases.

@@ -1,7 +1,6 @@
 """Runs tasks on the caller's executor or Dask client, and turns its failures into clear errors."""
 
 import logging
-import os
 import pickle
 import socket
 import sys
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 
 import hashindex
 from hashindex.errors import ClusterError, HashIndexError, InputError
+from hashindex.runtime.machine import usable_processors
 from hashindex.runtime.threads import run_tasks
 from hashindex.validation import import_extra
 
@@ -43,7 +43,7 @@ class Workers:
         self._executor, self._dumps = executor, pickle.dumps
         self._addresses: list[str] = []
         self._are_threads = isinstance(executor, ThreadPoolExecutor)
-        self.slots: int = getattr(executor, "_max_workers", None) or os.cpu_count() or 1
+        self.slots: int = getattr(executor, "_max_workers", None) or usable_processors()
         self.slots_here = self.slots  # those that share this machine's memory budget
         self.task_bytes = sys.maxsize  # the memory that any worker can give a task
         if type(executor).__module__.startswith("distributed."):
@@ -78,7 +78,7 @@ class Workers:
 
         self._dumps, self.slots_here = cloudpickle.dumps, 1
         try:
-            workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+            workers = client.sync(client.scheduler.identity)["workers"]
         except (OSError, AttributeError, RuntimeError) as error:
             raise _lost_cluster(error) from error
         self.slots = sum(worker["nthreads"] for worker in workers.values()) or self.slots
@@ -90,9 +90,18 @@ class Workers:
         if "workers" not in self._executor._kwargs:  # or the caller has chosen
             self._addresses = sorted(workers)
 
+    def _pickled(self, task: Callable[[], Any]) -> bytes:
+        try:
+            return self._dumps(task)
+        except (TypeError, AttributeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"the input cannot be sent to the executor's workers ({_first_line(error)}); "
+                "give the path of its file, or leave executor out"
+            ) from error
+
     def _submit(self, task: Callable[[], Any]) -> Future[Any]:
         # As bytes, so that a worker reads the version first and a scheduler imports no Numba.
-        packed = task if self._are_threads else self._dumps(task)
+        packed = task if self._are_threads else self._pickled(task)
         is_limited = self.task_bytes < sys.maxsize
         run = run_beside_worker if is_limited and hasattr(task, "maps_files") else run_on_worker
         placing = {}

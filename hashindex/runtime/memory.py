@@ -1,17 +1,21 @@
 """Turns a memory budget into batch sizes."""
 
 import humanfriendly
-import psutil
 
 from hashindex.errors import InputError, LimitError
+from hashindex.runtime.machine import free_memory, memory_limit
 
-DEFAULT_MAX_MEMORY = "1G"
+DEFAULT_MAX_MEMORY = "auto"
+_USUAL_BYTES = 2**30
+_CONTAINER_SHARE = 0.75  # the rest is for mapped files and for pages not yet written
 # The interpreter with NumPy, Numba and Zarr loaded, which a budget has to cover too.
 _RUNTIME_BYTES = 300 * 2**20
 
 
 def working_bytes(max_memory: int | str) -> int:
     """The bytes that arrays may take, so that the process stays under `max_memory`."""
+    if max_memory == DEFAULT_MAX_MEMORY:
+        max_memory = int(min(_USUAL_BYTES, _CONTAINER_SHARE * memory_limit()))
     try:
         total = humanfriendly.parse_size(str(max_memory), binary=True)
     except humanfriendly.InvalidSize:
@@ -31,8 +35,8 @@ def format_size(n_bytes: int) -> str:
 
 
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:
-    """Refuse an allocation that the machine cannot hold."""
-    if n_bytes > 2**26 and n_bytes > (available := psutil.virtual_memory().available):
+    """Refuse an allocation that the machine or container cannot hold."""
+    if n_bytes > 2**26 and n_bytes > (available := free_memory()):
         raise LimitError(
             f"{what} needs at least {format_size(n_bytes)}, and {format_size(available)} of "
             f"memory is free; {remedy}"

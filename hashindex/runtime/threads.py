@@ -11,11 +11,12 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
+from hashindex.runtime.machine import usable_processors
 from hashindex.validation import whole_number
 
 T = TypeVar("T")
 
-_MAX_POOL_THREADS = 256
+_MAX_POOL_THREADS = 8_192  # the most processors that Linux supports
 _thread = threading.local()
 
 
@@ -42,9 +43,7 @@ def thread_count(threads: int | None) -> int:
     """The caller's `threads`, checked; by default, the cores that this process may use."""
     if threads is not None:
         return whole_number(threads, "threads", 1, _MAX_POOL_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return min(usable_processors(), _MAX_POOL_THREADS)
 
 
 def run_tasks(tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:

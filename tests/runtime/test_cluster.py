@@ -7,6 +7,7 @@ import pickle
 import signal
 import socket
 import sys
+import threading
 import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -347,6 +348,13 @@ def test_executors_that_cannot_work(index, client, tmp_path):
     with pytest.raises(InputError, match="or a Dask client"):
         hi.build(VECTORS, tmp_path / "new", executor="tcp://127.0.0.1:8786")
     assert not (tmp_path / "new").exists()
+
+
+def test_input_that_cannot_travel_to_a_worker(client):
+    with process_pool() as pool:
+        for executor in (client, pool):
+            with pytest.raises(InputError, match="cannot be sent to the executor"):
+                list(Workers(executor).run([partial(id, threading.Lock())]))
 
 
 def test_a_scheduler_that_stops_during_a_search(index):
