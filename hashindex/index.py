@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.limits import MAX_K
 from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
-from hashindex.search.hamming import duplicates
-from hashindex.search.query import STRATEGIES
+from hashindex.search import duplicates
+from hashindex.search.query import Query
 from hashindex.search.results import to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View, pair_finder
@@ -24,7 +23,7 @@ from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
 from hashindex.store.manifest import FORMAT_VERSION
 from hashindex.store.snapshot import Snapshot, open_snapshot, verify_index
-from hashindex.validation import index_path, one_of, seconds, whole_number
+from hashindex.validation import index_path, seconds, whole_number
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -161,12 +160,11 @@ class Index:
             allow: The only ids that may be returned.
             executor: An executor or a Dask client, whose workers then share the search.
         """
-        view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
-        source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        pages, kind = view.nearest(
-            searcher, source, k, strategy, scoring, rerank, recall, no_progress, executor
-        )
-        return to_neighbors(view.snapshot, pages, source.n_rows, k, kind)
+        view = self._open_view()
+        source = view.open_rows(queries)
+        query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
+        pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
+        return to_neighbors(view.snapshot, pages, source.n_rows, query)
 
     def iter_search(
         self,
@@ -183,11 +181,10 @@ class Index:
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
         """As `search`, in batches that fit `max_memory`, without padding."""
-        view, k = self._open_view(), whole_number(k, "k", 1, MAX_K)
-        source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        pages, _ = view.nearest(
-            searcher, source, k, strategy, scoring, rerank, recall, progress, executor
-        )
+        view = self._open_view()
+        source = view.open_rows(queries)
+        query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
+        pages = view.pages(view.engines(where, allow), source, query, progress, executor)
         return (to_hits(view.snapshot, page) for page in pages)
 
     def radius_search(
@@ -201,10 +198,9 @@ class Index:
         executor: "Executor | None" = None,
     ) -> Matches:
         """Every row within a Hamming distance of each query, the radius included."""
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, no_progress, executor)
+        view, query = self._open_view(), Query.within(radius, strategy)
+        source = view.open_rows(queries)
+        pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
         return to_matches(view.snapshot, pages, source.n_rows)
 
     def iter_radius_search(
@@ -219,10 +215,9 @@ class Index:
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
         """As `radius_search`, in batches that fit `max_memory`."""
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        source, searcher = view.open_rows(queries), view.searcher(where, allow)
-        request = searcher.within(radius, one_of(strategy, "strategy", STRATEGIES))
-        pages = view.pages(searcher, source, request, progress, executor)
+        view, query = self._open_view(), Query.within(radius, strategy)
+        source = view.open_rows(queries)
+        pages = view.pages(view.engines(where, allow), source, query, progress, executor)
         return (to_hits(view.snapshot, page) for page in pages)
 
     def duplicates(
@@ -255,13 +250,13 @@ class Index:
     ) -> Iterator[Pairs]:
         """As `duplicates`, in batches that fit `max_memory`."""
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        left, right = view.searcher(where, allow), None
+        left, right = view.engines(where, allow), None
         if other is not None:
             if not isinstance(other, Index):
                 raise InputError("other must be an open index; pass hashindex.open(path)")
-            right = view.comparable(other._open_view()).searcher(None, None)
+            right = view.comparable(other._open_view()).engines(None, None)
         return (
-            duplicates.id_pairs(left.snapshot, (right or left).snapshot, pairs)
+            duplicates.id_pairs(view.snapshot, (right or left).selection.snapshot, pairs)
             for pairs in pair_finder(executor)(left, right, radius, progress)
         )
 
@@ -275,9 +270,9 @@ class Index:
         progress: Progress = no_progress,
     ) -> Groups:
         """The groups of two or more rows that chains of pairs within the radius connect."""
-        searcher = self._open_view().searcher(where, allow)
+        engines = self._open_view().engines(where, allow)
         radius = whole_number(radius, "radius", 0)
-        return duplicates.find_groups(searcher, radius, progress, pair_finder(executor))
+        return duplicates.find_groups(engines, radius, progress, pair_finder(executor))
 
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""

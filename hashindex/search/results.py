@@ -6,7 +6,8 @@ import numpy as np
 
 from hashindex.results import Hits, Matches, Neighbors
 from hashindex.runtime.memory import require_memory
-from hashindex.search.hamming.searcher import Page
+from hashindex.search.contract import Page
+from hashindex.search.query import Query
 from hashindex.store.snapshot import Snapshot
 
 _FARTHEST = np.iinfo(np.int32).max
@@ -22,8 +23,9 @@ def no_ids(snapshot: Snapshot) -> np.ndarray:
 
 
 def to_neighbors(
-    snapshot: Snapshot, pages: Iterable[Page], n_queries: int, k: int, kind: type = np.int32
+    snapshot: Snapshot, pages: Iterable[Page], n_queries: int, query: Query
 ) -> Neighbors:
+    k, kind = query.k, np.int32 if query.is_hamming else np.float32
     n_bytes = n_queries * k * (4 + bytes_per_id(snapshot))
     require_memory(n_bytes, "the result", "stream it with iter_search, or lower k")
     distances = ids = None

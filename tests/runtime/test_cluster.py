@@ -28,7 +28,7 @@ import hashindex as hi
 from hashindex.errors import ClusterError, InputError
 from hashindex.hashers.registry import export_model
 from hashindex.runtime.cluster import Workers
-from hashindex.search import fan_out
+from hashindex.search import distributed as fan_out
 from hashindex.store import manifest
 from hashindex.writing import resources, rows
 

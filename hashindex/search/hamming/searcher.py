@@ -1,81 +1,46 @@
 """Answers queries over all segments, in batches that fit the memory budget."""
 
-import copy
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from hashindex.kernels.hamming.hits import MAX_BATCH, Found, merge_hits
 from hashindex.kernels.hamming.planes import BLOCK_ROWS
 from hashindex.runtime.threads import run_split
-from hashindex.search.filters import Filter
+from hashindex.search.contract import Page
 from hashindex.search.hamming.costs import expected_hits
 from hashindex.search.hamming.scratch import USUAL_ROOM
 from hashindex.search.hamming.segment_search import SHARE_NS, LogFull, Request, SegmentSearch
-from hashindex.store.snapshot import Snapshot
+from hashindex.search.query import EVERY_HIT, Query
+from hashindex.search.selection import Selection
 
-_UNLIMITED = 2**62
 _BYTES_PER_HIT = 48  # in the log, its sorted copy, the result, a merged result and the ids
 _BATCH_QUERIES = 2**14  # for each thread
 _BATCH_NS = 300_000_000  # kernels cannot be interrupted, so Ctrl-C waits this long
 _BATCH_STATE_BYTES = 2**20  # of plane lists and counts, which should stay in cache
 
 
-class Page(NamedTuple):
-    """The hits of the queries from `first_query`, as positions.
-
-    One query's hits can outgrow memory. They then take several pages, each with its `first_rank`.
-    """
-
-    first_query: int
-    first_rank: int
-    lims: np.ndarray
-    distances: np.ndarray
-    positions: np.ndarray
-
-
 class Searcher:
-    """The searchable rows of one snapshot under one filter."""
+    """The Hamming engine."""
 
-    is_narrowed = False  # whether it has fewer rows than its filter allows
-
-    def __init__(
-        self, snapshot: Snapshot, row_filter: Filter, threads: int, max_bytes: int
-    ) -> None:
-        self.snapshot, self.filter, self.threads = snapshot, row_filter, threads
-        self.max_bytes, self.n_bits = max_bytes, snapshot.manifest.n_bits
-        searches = map(
-            SegmentSearch, snapshot.segments, snapshot.starts, row_filter.row_masks(snapshot)
-        )
-        self.segments = [search for search in searches if search.n_allowed]
-        self.n_rows = sum(search.n_allowed for search in self.segments)
+    def __init__(self, selection: Selection, threads: int, max_bytes: int) -> None:
+        self.threads, self.n_bits = threads, selection.snapshot.manifest.n_bits
+        self.segments, self.n_rows = list(map(SegmentSearch, selection.segments)), selection.n_rows
         # The hits that each thread may hold.
         self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
         self._room = min(self._most_room, USUAL_ROOM)
         self._rooms = sorted({self._room, self._most_room})  # that one query tries in turn
-        self._last_nearest = self.within(0, "")
+        self._last: tuple[Query | None, Request] = None, self._request(Query(1))
 
-    def narrowed(self, masks: Mapping[int, np.ndarray]) -> "Searcher":
-        """A searcher of fewer rows, given by a row mask for each segment's start."""
-        narrow = copy.copy(self)
-        narrow.is_narrowed = True
-        narrow.segments = [SegmentSearch(s.segment, s.start, masks[s.start]) for s in self.segments]
-        narrow.n_rows = sum(search.n_allowed for search in narrow.segments)
-        return narrow
+    def _request(self, query: Query) -> Request:
+        n_hits = 0 if query.k == EVERY_HIT else max(1, expected_hits(self.n_rows, query.k))
+        radius = min(query.radius, self.n_bits)
+        return Request(query.k, radius, query.strategy, n_hits, query.first_position)
 
-    def nearest(self, k: int, strategy: str) -> Request:
-        request = self._last_nearest  # making one takes a tenth of a small search
-        if request.k != k or request.strategy != strategy:
-            request = Request(k, self.n_bits, strategy, max(1, expected_hits(self.n_rows, k)))
-            self._last_nearest = request
-        return request
-
-    def within(self, radius: int, strategy: str) -> Request:
-        return Request(_UNLIMITED, min(radius, self.n_bits), strategy, 0)
-
-    def pages(self, codes: np.ndarray, request: Request) -> Iterable[Page]:
-        """Every query's hits, in order."""
+    def pages(self, codes: np.ndarray, query: Query, first_row: int = 0) -> Iterable[Page]:
+        asked, request = self._last  # making a request takes a tenth of a small search
+        if query != asked:
+            _, request = self._last = query, self._request(query)
         if len(codes) == 1:
             return self._pages_of_one(codes, 0, request)
         return self._pages_of_many(codes, request)

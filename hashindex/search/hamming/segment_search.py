@@ -14,8 +14,7 @@ from hashindex.runtime.threads import cached_property, run_split
 from hashindex.search.hamming.costs import ScanPrice, probe_prices
 from hashindex.search.hamming.planner import Account
 from hashindex.search.hamming.scratch import hit_log
-from hashindex.store import masks
-from hashindex.store.segment import Segment
+from hashindex.search.selection import SelectedSegment
 
 SHARE_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
@@ -37,12 +36,9 @@ class LogFull(Exception):
 
 
 class SegmentSearch:
-    def __init__(self, segment: Segment, start: int, mask: np.ndarray | None) -> None:
-        self.segment, self.start, self.mask = segment, start, mask
-        self.n_allowed = segment.record.n_live
-        if mask is not None and mask is not segment.live:
-            mask.flags.writeable = False  # as a stored mask is, so that kernels compile once
-            self.n_allowed = masks.count_rows(mask)
+    def __init__(self, selected: SelectedSegment) -> None:
+        segment, start, mask = selected.segment, selected.start, selected.mask
+        self.segment, self.start, self.n_allowed = segment, start, selected.n_allowed
         self._allowed = EVERY_ROW if mask is None else mask
         self._planes, self._scan_mask = segment.arrays["planes"], self._allowed
         self._scan_rows, self._gathered = segment.n_rows, None

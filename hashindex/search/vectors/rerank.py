@@ -98,9 +98,8 @@ def _unchanged(record: SourceRecord, width: int) -> Source:
         source = reopen(record.location)
         fingerprint = source.fingerprint()
     except HashIndexError as error:
-        cause = str(error).partition(";")[0]
         raise SourceChangedError(
-            f"true distances need the index's source, but {cause}; restore it, or {_REMEDY}"
+            f"true distances need the index's source; restore it, or {_REMEDY} ({error})"
         ) from error
     if (fingerprint, source.n_rows, source.width) != (record.fingerprint, record.n_rows, width):
         raise SourceChangedError(

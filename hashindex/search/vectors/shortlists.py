@@ -5,7 +5,7 @@ A hit is a key, `total << 40 | position`, so keys sort by estimate and then by a
 
 from collections.abc import Mapping
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from hashindex.kernels.vectors.queries import COARSE, visit_cells
 from hashindex.kernels.vectors.selection import NO_KEY
 from hashindex.kernels.vectors.weighted import least_totals, slice_norms
 from hashindex.runtime.threads import cached_property, run_split, spans
-from hashindex.search.hamming.segment_search import SegmentSearch
+from hashindex.search.selection import SelectedSegment
 from hashindex.store import columns, masks
 
 POSITION_BITS = 40
@@ -25,6 +25,8 @@ _SHARE_PLANES = 2**17  # the least work that is worth another thread
 _EMPTIED = 0.4  # of a cell's rows; a segment with under half of its own is rewritten
 _NO_NORMS = np.zeros((1, TOTAL_BITS, PLANE_WORDS), np.uint64)
 _NO_NORMS.flags.writeable = False
+
+_worked_out: dict[int, np.ndarray] = {}
 
 
 class _Cells(NamedTuple):
@@ -134,22 +136,28 @@ class Shortlister:
         return cells, sizes < _EMPTIED * sizes_in(taken)
 
 
+def _norm_planes(codes: np.ndarray, decoder: Decoder) -> np.ndarray:
+    """Kept for as long as the codes are mapped, through any filters and commits."""
+    if id(codes) not in _worked_out:
+        _worked_out[id(codes)] = slice_norms(decoder.norms(codes))
+        finalize(codes, _worked_out.pop, id(codes), None)
+    return _worked_out[id(codes)]
+
+
 class Shortlisters:
     """Makes each search's `Shortlister` once.
 
-    Norms that a segment does not store are worked out from its codes, and kept in `with_norms`.
+    Norms that a segment does not store are worked out from its codes, once.
     """
 
-    def __init__(self, decoder: Decoder, with_norms: dict[str, Mapping[str, np.ndarray]]) -> None:
-        self._decoder, self._with_norms = decoder, with_norms
-        self._made: WeakKeyDictionary[SegmentSearch, Shortlister] = WeakKeyDictionary()
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self._made: WeakKeyDictionary[SelectedSegment, Shortlister] = WeakKeyDictionary()
 
-    def __call__(self, search: SegmentSearch) -> Shortlister:
+    def __call__(self, search: SelectedSegment) -> Shortlister:
         if (lister := self._made.get(search)) is None:
-            name, metric = search.segment.record.part.name, self._decoder.metric
-            arrays = self._with_norms.get(name, search.segment.arrays)
+            arrays, metric = search.segment.arrays, self._decoder.metric
             if "norm_planes" not in arrays and metric != "ip":
-                planes = slice_norms(self._decoder.norms(arrays["codes"]))
-                arrays = self._with_norms[name] = {**arrays, "norm_planes": planes}
+                arrays = {**arrays, "norm_planes": _norm_planes(arrays["codes"], self._decoder)}
             lister = self._made[search] = Shortlister(arrays, search.mask, search.start, metric)
         return lister

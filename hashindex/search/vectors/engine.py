@@ -11,9 +11,10 @@ from hashindex.kernels.vectors.queries import COARSE
 from hashindex.kernels.vectors.selection import nearest_first
 from hashindex.runtime.memory import require_memory, rows_within
 from hashindex.runtime.threads import cached_property, run_split, spans
-from hashindex.search.hamming.searcher import Page, Searcher
-from hashindex.search.hamming.segment_search import SegmentSearch
-from hashindex.search.query import Goal
+from hashindex.search.contract import Page
+from hashindex.search.hamming.searcher import Searcher
+from hashindex.search.query import Query
+from hashindex.search.selection import SelectedSegment, Selection
 from hashindex.search.vectors.recall import Effort, calibrated_effort, is_long_enough
 from hashindex.search.vectors.rerank import SourceVectors, StoredVectors
 from hashindex.search.vectors.shortlists import (
@@ -37,29 +38,46 @@ _LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
 _MEASURED_ROWS = 1_024  # at a time, where all are
 
 
+class VectorEngine:
+    def __init__(self, selection: Selection, hasher: Hasher, threads: int, max_bytes: int) -> None:
+        self._settings = selection, hasher, Shortlisters(hasher.decoder_), threads, max_bytes
+        self._last: tuple[Query, Scorer] | None = None
+
+    def pages(self, vectors: np.ndarray, query: Query, first_row: int = 0) -> Iterable[Page]:
+        if (last := self._last) and last[0] == query:
+            return last[1].pages(vectors, first_row)
+        scorer = Scorer(query, *self._settings)
+        if not scorer.reads_source:  # or each search has to check that the source is unchanged
+            self._last = query, scorer
+        return scorer.pages(vectors, first_row)
+
+
 class Scorer:
-    """Searches the rows of a `Searcher` for one goal."""
+    """Searches a selection for one query."""
 
     def __init__(
         self,
-        searcher: Searcher,
+        goal: Query,
+        selection: Selection,
         hasher: Hasher,
-        goal: Goal,
         shortlister: Shortlisters,
+        threads: int,
+        max_bytes: int,
     ) -> None:
-        self._searcher, self._hasher, self._goal = searcher, hasher, goal
+        self._selection, self._hasher, self._goal, self._threads = selection, hasher, goal, threads
+        self._hamming = Searcher(selection, threads, max_bytes)
         self._decoder, self._shortlister = hasher.decoder_, shortlister
-        self._k = min(goal.k, searcher.n_rows)
-        self._width = min(goal.rerank or goal.k, searcher.n_rows)
+        self._k = min(goal.k, selection.n_rows)
+        self._width = min(goal.rerank or goal.k, selection.n_rows)
         require_memory(self._width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
         self._least_checked = max(4 * self._k, _LEAST_CHECKED)
-        snapshot, metric = searcher.snapshot, hasher.metric_
+        snapshot, metric = selection.snapshot, hasher.metric_
         self._vectors: Vectors = StoredVectors(snapshot, metric)
         self.reads_source = bool(goal.rerank or goal.recall) and not snapshot.manifest.vectors
         # Threads share the queries, unless that would read a source's chunks once for each, or
         # the Hamming search shares them itself.
-        self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else searcher.threads
-        self._max_bytes = searcher.max_bytes // (2 * self._sharers)
+        self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else threads
+        self._max_bytes = max_bytes // (2 * self._sharers)
         if self.reads_source:
             width = hasher.n_features_in_
             self._vectors = SourceVectors(snapshot, metric, width, self._max_bytes // 2)
@@ -80,7 +98,7 @@ class Scorer:
         self, vectors: np.ndarray, first_row: int, first: int, n_queries: int, start: int, stop: int
     ) -> Page:
         """The hits of one thread's share of the `n_queries` from `first`."""
-        threads = self._searcher.threads if stop - start == n_queries else 1
+        threads = self._threads if stop - start == n_queries else 1
         start, stop = first + start, first + stop
         distances, positions = self._find(vectors[start:stop], first_row + start, threads)
         lims = np.arange(stop - start + 1) * self._k
@@ -92,7 +110,7 @@ class Scorer:
         return rows_within(self._max_bytes // 2, fixed + n_candidates * _CANDIDATE_BYTES)
 
     def _find(self, vectors: np.ndarray, first_row: int, threads: int) -> Ranked:
-        goal, segments = self._goal, self._searcher.segments
+        goal, segments = self._goal, list(self._selection.segments)
         queries = self._decoder.prepare(vectors, first_row)
         if not segments:
             return np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), np.int64)
@@ -102,7 +120,7 @@ class Scorer:
         if not goal.rerank:
             estimates, positions = self._shortlist(queries, segments, self._k, 0, threads)
             return self._decoder.distances(estimates), positions
-        if goal.rerank >= self._searcher.n_rows:
+        if goal.rerank >= self._selection.n_rows:
             return self._measure_all(queries, threads, segments)
         if goal.scoring == "hamming":
             positions = self._hamming_shortlist(vectors, goal.rerank, threads)
@@ -112,12 +130,16 @@ class Scorer:
 
     def _hamming_shortlist(self, vectors: np.ndarray, count: int, threads: int) -> np.ndarray:
         codes = self._hasher.encode(vectors, queries=True, threads=threads)
-        searcher = self._searcher
-        pages = searcher.pages(codes, searcher.nearest(count, self._goal.strategy))
+        pages = self._hamming.pages(codes, Query(count, strategy=self._goal.strategy))
         return np.concatenate([page.positions for page in pages]).reshape(len(codes), count)
 
     def _shortlist(
-        self, queries: Queries, segments: list[SegmentSearch], count: int, shift: int, threads: int
+        self,
+        queries: Queries,
+        segments: list[SelectedSegment],
+        count: int,
+        shift: int,
+        threads: int,
     ) -> Ranked:
         """The best `count` estimates of all the segments' rows, in order."""
         listers = list(map(self._shortlister, segments))
@@ -143,7 +165,7 @@ class Scorer:
     @cached_property
     def _steps(self) -> list[Step]:
         """Each segment finds its own k at the target, and so the best k of them all reach it."""
-        searches, segments = self._searcher.segments, self._searcher.snapshot.segments
+        searches, segments = list(self._selection.segments), self._selection.snapshot.segments
         recall = self._goal.recall or 1
         if recall > EFFORT_RECALLS[-1] or all(each.n_rows < CALIBRATED_ROWS for each in segments):
             return [partial(Scorer._measure_all, segments=searches)]
@@ -167,7 +189,7 @@ class Scorer:
         return steps
 
     def _visit(
-        self, queries: Queries, threads: int, search: SegmentSearch, effort: Effort, size: int
+        self, queries: Queries, threads: int, search: SelectedSegment, effort: Effort, size: int
     ) -> Ranked:
         if len(queries.rows) > size:
             return _in_batches(
@@ -187,7 +209,7 @@ class Scorer:
         return distances, positions
 
     def _widen(
-        self, queries: Queries, threads: int, segments: list[SegmentSearch], count: int
+        self, queries: Queries, threads: int, segments: list[SelectedSegment], count: int
     ) -> Ranked:
         """Scan every row, and lengthen each query's shortlist until it passes the check."""
         if 2 * count > sum(search.n_allowed for search in segments):
@@ -210,7 +232,9 @@ class Scorer:
             distances[is_short], positions[is_short] = wider
         return distances, positions
 
-    def _measure_all(self, queries: Queries, threads: int, segments: list[SegmentSearch]) -> Ranked:
+    def _measure_all(
+        self, queries: Queries, threads: int, segments: list[SelectedSegment]
+    ) -> Ranked:
         step = max(self._k, _MEASURED_ROWS)
         if self.reads_source:
             step = max(step, self._max_bytes // (2 * _CANDIDATE_BYTES * len(queries.rows)))

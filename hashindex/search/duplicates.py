@@ -9,32 +9,31 @@ from hashindex.results import Groups, Pairs
 from hashindex.runtime.memory import require_memory
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import spans
+from hashindex.search.contract import Page
+from hashindex.search.engines import Engines
 from hashindex.search.hamming.scratch import zeros_within
-from hashindex.search.hamming.searcher import Page, Searcher
+from hashindex.search.query import Query
 from hashindex.search.results import bytes_per_id, no_ids
 from hashindex.store import columns, masks
 from hashindex.store.snapshot import Snapshot
 
-PairFinder = Callable[[Searcher, Searcher | None, int, Progress], Iterator[Pairs]]
+PairFinder = Callable[[Engines, Engines | None, int, Progress], Iterator[Pairs]]
 
 
 def position_pairs(
-    left: Searcher, right: Searcher | None, radius: int, progress: Progress
+    left: Engines, right: Engines | None, radius: int, progress: Progress
 ) -> Iterator[Pairs]:
     """Each pair once, by left row, distance and right row. `right` is None within one index."""
-    done = 0
-    for search in left.segments:
-        for rows in search.segment.row_batches(search.mask):
-            positions, codes = rows + search.start, search.segment.codes.take(rows, axis=0)
-            target = right or left
-            request = target.within(radius, "auto")
-            if right is None:
-                request = request._replace(first_position=int(positions[0]))
-            for page in target.pages(codes, request):
+    done, total = 0, left.selection.n_rows
+    for selected in left.selection.segments:
+        for rows in selected.segment.row_batches(selected.mask):
+            positions, codes = rows + selected.start, selected.segment.codes.take(rows, axis=0)
+            query = Query.within(radius)._replace(first_position=0 if right else int(positions[0]))
+            for page in (right or left).hamming.pages(codes, query):
                 pairs = pairs_of_page(page, positions, right is None)
                 if len(pairs.left):
                     yield pairs
-                progress("pairing", done + page.first_query + len(page.lims) - 1, left.n_rows)
+                progress("pairing", done + page.first_query + len(page.lims) - 1, total)
             done += len(rows)
 
 
@@ -66,22 +65,24 @@ def join_pairs(left: Snapshot, right: Snapshot, batches: Iterable[Pairs]) -> Pai
 
 
 def find_groups(
-    searcher: Searcher, radius: int, progress: Progress, find_pairs: PairFinder
+    engines: Engines, radius: int, progress: Progress, find_pairs: PairFinder
 ) -> Groups:
     """Copies of a code are linked first and then left out, or n of them would make n² pairs."""
-    snapshot = searcher.snapshot
-    n_rows, max_bytes = snapshot.starts[-1], searcher.max_bytes // 4
+    snapshot = engines.selection.snapshot
+    n_rows, max_bytes = snapshot.starts[-1], engines.max_bytes // 4
     parents = zeros_within(n_rows, np.int64, max_bytes)
     for start, stop in spans(n_rows, columns.BATCH_ROWS):
         parents[start:stop] = np.arange(start, stop)
     distinct = {}
-    for search in searcher.segments:
-        segment = search.segment
-        distinct[search.start] = mask = masks.whole_mask(search.mask, segment.n_rows)
-        seen = zeros_within(3 * search.n_allowed, np.uint32, max_bytes)
-        link_copies(segment.codes, seen, search.start, parents, mask)
+    for selected in engines.selection.segments:
+        segment = selected.segment
+        distinct[selected.start] = mask = masks.whole_mask(selected.mask, segment.n_rows)
+        seen = zeros_within(3 * selected.n_allowed, np.uint32, max_bytes)
+        link_copies(segment.codes, seen, selected.start, parents, mask)
         del seen
-    for pairs in find_pairs(searcher.narrowed(distinct), None, radius, progress):
+    for pairs in find_pairs(
+        engines.over(engines.selection.narrowed(distinct)), None, radius, progress
+    ):
         link_pairs(parents, pairs.left, pairs.right)
     lims, positions = list_groups(parents, zeros_within(n_rows, np.int64, max_bytes))
     require_memory(len(positions) * bytes_per_id(snapshot), "the groups", "filter the rows")

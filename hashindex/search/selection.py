@@ -1,0 +1,55 @@
+"""The rows that a search may return: a snapshot's live rows that pass a filter."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hashindex.search.filters import Filter
+from hashindex.store import masks
+from hashindex.store.segment import Segment
+from hashindex.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class SelectedSegment:
+    segment: Segment
+    start: int  # the position of its first row
+    mask: np.ndarray | None  # None for every row
+    n_allowed: int
+
+    @classmethod
+    def of(cls, segment: Segment, start: int, mask: np.ndarray | None) -> "SelectedSegment":
+        if mask is None or mask is segment.live:
+            return cls(segment, start, mask, segment.record.n_live)
+        mask.flags.writeable = False  # as a stored mask is, so that kernels compile once
+        return cls(segment, start, mask, masks.count_rows(mask))
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    snapshot: Snapshot
+    filter: Filter
+    segments: tuple[SelectedSegment, ...]  # those that have an allowed row, oldest first
+    is_narrowed: bool = False  # whether it has fewer rows than its filter allows
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, row_filter: Filter, first_position: int = 0) -> "Selection":
+        starts = (first_position + start for start in snapshot.starts)
+        every = map(SelectedSegment.of, snapshot.segments, starts, row_filter.row_masks(snapshot))
+        return cls(snapshot, row_filter, tuple(each for each in every if each.n_allowed))
+
+    @property
+    def n_rows(self) -> int:
+        return sum(each.n_allowed for each in self.segments)
+
+    def narrowed(self, row_masks: Mapping[int, np.ndarray]) -> "Selection":
+        """Fewer rows, given by a row mask for each segment's start."""
+        segments = (
+            SelectedSegment.of(each.segment, each.start, row_masks[each.start])
+            for each in self.segments
+        )
+        return replace(self, segments=tuple(segments), is_narrowed=True)
+
+    def each_segment(self) -> list["Selection"]:
+        return [replace(self, segments=(each,)) for each in self.segments]
