@@ -3,7 +3,8 @@
 import csv
 import math
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
@@ -11,6 +12,11 @@ import click
 from .inputs import read_ids
 
 _CONDITION = re.compile(r"\s*(.+?)\s*(<=|>=|==?|<|>)\s*(.*?)\s*", re.DOTALL)
+_QUOTED = re.compile(r"""(?:^|(?<=,))\s*("[^"]*"|'[^']*')""")
+# Two dots, but neither a path's ../ nor an ellipsis, and not in a quoted value or a list.
+_TEXT_RANGE = re.compile(r"""(?!.*\.\..*\.\.)(?=.*\w)[^"',]*(?<![./\\])\.\.(?![./\\])[^"',]*""")
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d[\d:.]*(Z|[-+][\d:]+)?)?)?")
+_LAST_CHARACTER = chr(sys.maxunicode)
 
 
 def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str, Any]:
@@ -20,17 +26,44 @@ def filters_for(index: Any, where: Sequence[str], allow: str | None) -> dict[str
         if not (found := _CONDITION.fullmatch(text)) or found[1].endswith("!"):
             raise _bad(f"write {text!r} as NAME=VALUE, NAME=A,B, NAME=LOW..HIGH or NAME>=VALUE")
         name, operator, value = found.groups()
+        _refuse_joined_conditions(value, index.attributes)
         if name not in index.attributes:
             known = ", ".join(index.attributes) or "none; store some with build --attribute"
             raise click.ClickException(f"the index has no attribute {name!r}; it has {known}")
-        names = "|".join(map(re.escape, index.attributes))
-        if re.match(rf'[^"].*?(?<=[\s&,])({names})\s*[<=>]', value):
-            raise _bad("give each condition a --where of its own")
         condition = _parse(operator, value, index.attributes[name])
         conditions[name] = _both(conditions[name], condition) if name in conditions else condition
     allowed = None if allow is None else read_ids(allow, "allow", index)
     wanted = {name: slice(*c) if isinstance(c, tuple) else c for name, c in conditions.items()}
     return {"where": wanted or None, "allow": allowed}
+
+
+def _refuse_joined_conditions(value: str, attributes: Iterable[str]) -> None:
+    """`value` is all that follows the first operator."""
+    bare = _QUOTED.sub('""', value)
+    compared = r"\s*!?[<=>]"
+    if re.search(rf"(\sor[\s(]|\|)[\s(]*\w+{compared}", bare, re.IGNORECASE):
+        raise _bad(
+            "conditions cannot be joined with 'or'; for any of several values of one attribute "
+            "write NAME=A,B, and otherwise run the command once for each condition"
+        )
+    names = "|".join(map(re.escape, attributes))
+    if names and re.search(rf".[\s&,(]({names}){compared}", bare):
+        raise _bad("give each condition a --where of its own; all of them must hold")
+
+
+def _date_range(text: str) -> tuple[str | None, str | None]:
+    """ISO dates sort as text. A range takes in all of its last day, month or minute."""
+    low, high = (end.strip() for end in text.split(".."))
+    if re.fullmatch(r"\d*", low + high):
+        raise _bad(f"{text} is a range of numbers, and the attribute holds text")
+    if not all(_ISO_DATE.fullmatch(end) for end in (low, high) if end):
+        raise _bad(
+            f"{text} could be a value or a range, and a range of text needs ISO dates such as "
+            "2024-03-01; put a value in double quotes, or compare other text with >= and <="
+        )
+    if low and high and low > high + _LAST_CHARACTER:
+        raise _bad(f"the range {text} runs backwards; swap its ends")
+    return low or None, high + _LAST_CHARACTER if high else None
 
 
 def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
@@ -39,8 +72,8 @@ def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
         if kind != "str" and ".." in text:
             low, high = (_value(end, kind) if end.strip() else None for end in text.split("..", 1))
             return low, high
-        if re.fullmatch(r"\d+\.\.\d*|\.\.\d+", text):
-            raise _bad(f"{text} is a range of numbers, and the attribute holds text")
+        if _TEXT_RANGE.fullmatch(text):
+            return _date_range(text)
         quote = "'" if len(text) > 1 and text[0] == text[-1] == "'" else '"'  # as in SQL
         lines = text.splitlines(keepends=True)
         values = next(csv.reader(lines, quotechar=quote, skipinitialspace=True), [""])

@@ -1,7 +1,9 @@
 """The `hashindex` command. Nothing here or in a verb's file imports NumPy before the verb runs."""
 
+import io
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,18 +25,53 @@ from .status import compile_notice
 from .verify import verify
 
 
+class _ClosedStream(io.RawIOBase):
+    """Stands for a standard stream that the command was started without. Only using it fails."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def readable(self) -> bool:
+        return True
+
+    def writable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        raise OSError(f"{self.name} is closed; redirect it to a file or a pipe")
+
+    write = readinto
+
+
+def _replace_closed_streams() -> None:
+    """Python leaves None in their place."""
+    closed_input, closed_output = _ClosedStream("standard input"), _ClosedStream("standard output")
+    sys.stdin = sys.stdin or io.TextIOWrapper(closed_input, "utf-8")
+    sys.stdout = sys.stdout or io.TextIOWrapper(closed_output, "utf-8", write_through=True)
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes stdout once more as it exits, and would print that failure too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class _Verbs(click.Group):
     """Ends an expected failure or Ctrl-C with one line, and a closed pipe with none."""
 
     def invoke(self, context: click.Context) -> Any:
+        _replace_closed_streams()
         try:
             with compile_notice():
                 return super().invoke(context)
         except BrokenPipeError:
-            # Python flushes stdout once more as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_unwritable_output()
             context.exit(0)
         except (hi.HashIndexError, OSError) as error:
+            _drop_unwritable_output()
             raise click.ClickException(" ".join(str(error).splitlines())) from None
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)

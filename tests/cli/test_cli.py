@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -405,3 +406,72 @@ def test_zarr_output_joins_batches_into_chunks(monkeypatch):
     index.add(np.tile(codes, (7, 1)))
     hi.export_codes(index, "c.zarr")
     assert np.array_equal(zarr.open_array("c.zarr")[:], np.tile(codes, (8, 1)))
+
+
+@pytest.fixture
+def days():
+    """A row for each day from February to April, with and without a time."""
+    dates = np.arange("2024-02-01", "2024-05-01", dtype="datetime64[D]").astype(str).tolist()
+    attributes = {"taken": dates, "at": [f"{date}T10:30:00" for date in dates]}
+    attributes["path"] = ["../a.jpg", "a..b", "wait...", "black or white"] + [""] * 86
+    hi.build_from_codes(["0000"] * len(dates), "d.hx", ids=dates, attributes=attributes)
+    return dates
+
+
+@pytest.mark.parametrize("name", ["taken", "at"])
+@pytest.mark.parametrize(
+    "ends, first, stop",
+    [
+        ("2024-03-01..2024-03-31", 29, 60),
+        ("'2024-03-01 .. 2024-03-01'", 29, 30),
+        ("2024-03..2024-03", 29, 60),
+        ("2024-04-29..", 88, 90),
+        ("..2024-02-02", 0, 2),
+    ],
+)
+def test_a_range_of_iso_dates_holds_both_ends(days, name, ends, first, stop):
+    assert printed_column(2, f"search d.hx 0000 -r 0 --where {name}={ends}") == days[first:stop]
+
+
+def test_other_text_with_two_dots_is_a_value_or_is_refused(days):
+    for row, value in enumerate(["../a.jpg", '"a..b"', "wait...", "black or white"]):
+        assert printed_column(2, f"search d.hx 0000 --where 'path={value}'") == [days[row]]
+    for value in ("a..b", "01.03.2024..31.03.2024", "2024-03-01..soon", "2024/03/01..2024/03/31"):
+        assert "ISO dates" in refusal(f"search d.hx 0000 --where taken={value}", 2)
+    assert "swap" in refusal("search d.hx 0000 --where taken=2024-03-31..2024-03-01", 2)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "year=2020 or size>5",
+        "year=2020 OR year=2021",
+        "(year=2020) or (size>5)",
+        "year=2020||size>5",
+        'kind="cat" or year!=2020',
+        "kind=cat or colour=red",
+        "year=2020 and kind=cat or size>5",
+    ],
+)
+def test_an_or_is_not_advised_to_become_an_and(photos, condition):
+    message = refusal(f"search p.hx 0000 --where '{condition}'", 2)
+    assert "joined with 'or'" in message and "of its own" not in message
+
+
+@pytest.mark.parametrize(
+    "line, status, message",
+    [
+        ("search p.hx 0000 >&-", 1, "standard output is closed"),
+        ("info p.hx >&-", 1, "standard output is closed"),
+        ("search p.hx - <&-", 1, "standard input is closed"),
+        ("search p.hx 0000 >/dev/full", 1, "No space left"),
+        ("delete p.hx a.jpg >&- <&-", 0, "Deleted 1 row"),
+        ("search p.hx 0000 >/dev/null 2>&-", 0, ""),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sh and /dev/full")
+def test_a_closed_or_full_stream_is_told_in_one_line(photos, line, status, message):
+    child = subprocess.run(f"{shlex.join(COMMAND)} {line}", shell=True, stderr=subprocess.PIPE)
+    lines = [line for line in child.stderr.decode().splitlines() if "Compiling" not in line]
+    assert child.returncode == status and len(lines) == bool(message)
+    assert message in "".join(lines)
