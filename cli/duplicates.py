@@ -33,7 +33,7 @@ from .status import progress_bars
 @click.option("--groups", is_flag=True, help="Print the connected groups, as group and id.")
 @click.option("--drop", is_flag=True, help="Print the ids to drop to keep the first of each group.")
 @options.filters
-@options.output_format
+@options.output_format()
 @options.resources
 @options.scheduler
 def duplicates(

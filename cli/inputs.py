@@ -48,7 +48,7 @@ class Reading:
 
     def open_codes(self, source: Any, n_bits: int | None, strict: bool = True) -> "Source":
         source = sys.stdin.buffer if source == STDIN else source
-        return hi.open_codes(source, **self._code_options(n_bits, strict) | self._array_options)
+        return hi.open_codes(source, **self.code_options(n_bits, strict) | self._array_options)
 
     def open_for(self, index: Any, argument: str) -> "Source":
         """Rows to add to an index or to search it with."""
@@ -60,8 +60,8 @@ class Reading:
             return self.open_codes(argument, index.n_bits)
         return self.open_vectors(argument)
 
-    def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source]":
-        """Each file, all hex arguments together, or standard input as its lines arrive."""
+    def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source | None]":
+        """Each file, all hex arguments together, or None in the place of standard input."""
         from hashindex.sources.opening import is_hex
 
         for argument in filter(is_hex, arguments):
@@ -70,15 +70,7 @@ class Reading:
             yield self.open_codes(list(arguments), index.n_bits)
             return
         for argument in arguments:
-            if argument == STDIN:
-                from hashindex.sources.tables.hash_lists import HashList
-
-                options = self._code_options(index.n_bits, True)
-                yield from HashList(
-                    sys.stdin.buffer, "standard input", live=True, **options
-                ).batches()
-            else:
-                yield self.open_for(index, argument)
+            yield None if argument == STDIN else self.open_for(index, argument)
 
     def ids(self, argument: str | None) -> "hi.ColumnFile | None":
         return None if argument is None else column_file(argument, self.allow_missing_chunks)
@@ -140,7 +132,7 @@ class Reading:
     def _array_options(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("array", "id_column", "allow_missing_chunks")}
 
-    def _code_options(self, n_bits: int | None, strict: bool) -> dict[str, Any]:
+    def code_options(self, n_bits: int | None, strict: bool) -> dict[str, Any]:
         given = {key: getattr(self, key) for key in ("layout", "column", "id_column")}
         return given | {"n_bits": n_bits, "strict": strict, "bit_order": self.bit_order or "big"}
 

@@ -115,12 +115,15 @@ scoring = click.option(
     "or ip]",
 )
 
-output_format = click.option(
-    "--format",
-    "form",
-    type=choice("table", "tsv", "csv", "jsonl"),
-    help="[default: table on a terminal, otherwise tsv]",
-)
+
+def output_format(*more_forms: str) -> Decorator:
+    return click.option(
+        "--format",
+        "form",
+        type=choice("table", "tsv", "csv", "jsonl", *more_forms),
+        help="[default: table on a terminal, otherwise tsv]",
+    )
+
 
 array_reading = _together(
     click.option(

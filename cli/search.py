@@ -1,18 +1,19 @@
 """`hashindex search`"""
 
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import click
 
 import hashindex as hi
+from hashindex.runtime.progress import no_progress
 
 from . import options
 from .conditions import filters_for
 from .inputs import STDIN, Reading
-from .output import print_rows
-from .status import progress_bars
+from .status import count, progress_bars
 
 _DEFAULT_K = 10
 
@@ -23,7 +24,7 @@ _DEFAULT_K = 10
         "hashindex search photos.hx queries.npy -k 5 --where year=2020..2024",
         "hashindex search notes.hx queries.npy --recall 0.95",
         "hashindex search phash.hx c3d4e1f0a5968778 --radius 10",
-        "tail -f new-hashes.txt | hashindex search pdq.hx - --radius 31",
+        "tail -f new-hashes.txt | hashindex search pdq.hx - --radius 31 --format json",
     ),
 )
 @options.index_argument
@@ -46,7 +47,7 @@ _DEFAULT_K = 10
 )
 @options.filters
 @options.strategy
-@options.output_format
+@options.output_format("json")
 @click.option("--query-ids", is_flag=True, help="Print the ids that the queries' file gives them.")
 @options.reading
 @options.resources
@@ -71,8 +72,11 @@ def search(
 ) -> None:
     """Search INDEX exactly by Hamming distance, or for the true nearest vectors.
 
-    QUERIES are files as for build, hex codes, or - for hashes on standard input, which are answered
-    as they arrive. Each hit is a row of query (from 0), rank (from 1), id and distance.
+    QUERIES are files as for build, hex codes, or - for standard input. Each hit is a row of query
+    (from 0), rank (from 1), id and distance; --format json prints one object for each query.
+
+    On standard input a line holds a hash, or a vector as a JSON array. Lines are answered as they
+    arrive, from the index as it then is. A bad line is reported, and the search goes on.
     """
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
@@ -82,6 +86,8 @@ def search(
         raise click.UsageError("--radius counts bits; use -k with --scoring, --rerank and --recall")
     if allow == STDIN and STDIN in queries:
         raise click.UsageError("standard input can hold the queries or the ids to allow, not both")
+    from .answers import AnswerPrinter
+
     reading = Reading(**reading_options)
     if not query_ids:
         reading.id_column = "none"
@@ -90,32 +96,30 @@ def search(
         progress_bars(prints_rows=True) as progress,
     ):
         settings = filters_for(index, where, allow)
-        settings.update(strategy=strategy, progress=progress)
+        settings.update(strategy=strategy, progress=no_progress if STDIN in queries else progress)
         settings["executor"] = executor
         if radius is None:
             settings |= {"scoring": scoring, "rerank": rerank, "recall": recall}
             find = partial(index.iter_search, k=k or _DEFAULT_K, **settings)
         else:
             find = partial(index.iter_radius_search, radius=radius, **settings)
-        rows = _rows(find, reading.queries_for(index, queries), query_ids)
-        print_rows(("query", "rank", "id", "distance"), rows, form)
-
-
-def _rows(find: Callable[..., Any], sources: Iterable[Any], query_ids: bool) -> Iterator[Any]:
-    import numpy as np
-
-    answered = 0
-    for source in sources:
-        if not source.n_rows:
-            continue
-        if query_ids and source.ids is None:
-            raise click.ClickException(f"{source.name} has no ids; name them with --id-column")
-        names = (
-            np.array(source.ids.tolist(), getattr(source.ids, "dtype", object))
-            if query_ids
-            else None
+        printer = AnswerPrinter(form, query_ids)
+        printer.print(_answers(index, find, reading, queries, query_ids))
+    if printer.n_bad_lines:
+        raise click.ClickException(
+            f"{count(printer.n_bad_lines, 'line')} of standard input could not be searched"
         )
-        for hits in find(source):
-            query = hits.queries + answered if names is None else names[hits.queries]
-            yield query, hits.ranks + 1, hits.ids, hits.distances
-        answered += source.n_rows
+
+
+def _answers(
+    index: Any, find: Callable[..., Any], reading: Reading, arguments: Sequence[str], with_ids: bool
+) -> Iterator[Any]:
+    from .answers import Answer, query_ids
+
+    for source in reading.queries_for(index, arguments):
+        if source is None:
+            from .stream import QueryStream
+
+            yield from QueryStream(index, find, reading, with_ids).answers(sys.stdin.buffer)
+        elif source.n_rows:
+            yield Answer(source.n_rows, query_ids(source) if with_ids else None, find(source))

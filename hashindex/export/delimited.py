@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hashindex.kernels.text import formatting
+from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
 from hashindex.strings import Strings
 
 _STYLES = {"tsv": formatting.TSV, "csv": formatting.CSV, "jsonl": formatting.JSON}
 _DELIMITERS = {"tsv": "\t", "csv": ","}
 _ROWS_AT_ONCE = 8_192  # so that the text stays in the processor's cache
+_TEXT_BYTES_AT_ONCE = 2**20
 
 
 def header(names: Sequence[str], form: str) -> bytes:
@@ -27,7 +29,7 @@ def lines(
     else:
         joints = ["", *[_DELIMITERS[form]] * (len(names) - 1), "\n"]
     between = Strings.from_list(joints)
-    for start, stop in spans(len(columns[0]), _ROWS_AT_ONCE):
+    for start, stop in spans(len(columns[0]), _rows_at_once(columns)):
         pool, styles = [between], np.full(len(columns), formatting.INTEGER)
         cells = np.empty((len(columns), stop - start), np.int64)
         for i, whole in enumerate(columns):
@@ -42,6 +44,16 @@ def lines(
         row_bytes = len(between.text) + 20 * len(columns)
         out = np.empty((stop - start) * row_bytes + 6 * len(text), np.uint8)
         yield out[: formatting.format_rows(cells, styles, offsets, text, out)].data
+
+
+def _rows_at_once(columns: Sequence[np.ndarray | Strings]) -> int:
+    longest_row = 0
+    for column in columns:
+        if isinstance(column, Strings):
+            longest_row += int(np.diff(column.offsets).max(initial=0))
+        elif column.dtype == object:
+            longest_row += max(map(len, column), default=0)
+    return min(_ROWS_AT_ONCE, rows_within(_TEXT_BYTES_AT_ONCE, longest_row))
 
 
 def _as_text(column: np.ndarray | Strings, form: str) -> tuple[Strings, int]:

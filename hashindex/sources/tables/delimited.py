@@ -137,6 +137,13 @@ class TextReader:
             self._lines = b"".join(self._lines.splitlines(keepends=True)[n_lines:])
             self._first_line += n_lines
 
+    def restart(self, lines: bytes, first_line: int) -> None:
+        """Go on with these whole lines in place of the rest of the stream."""
+        if self._records:
+            self._records.restart(first_line)
+            lines = self._records.as_csv(lines)
+        self._lines, self._first_line, self.ended = lines, first_line, True
+
     def blocks(
         self, delimiter: str | None, columns: Sequence[int], n_fields: int, comments: bool = True
     ) -> Iterator[Block]:

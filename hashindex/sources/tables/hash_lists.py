@@ -87,6 +87,12 @@ class HashList:
             ids = None if self._id_column is None else block.strings(1)
             yield self._notation.source(self._parse(block), ids, self._table)
 
+    def parse_lines(self, text: bytes, first_line: int) -> Codes:
+        """Other whole lines, read in the form that the stream has shown."""
+        self._reader.restart(text, first_line)
+        batches = list(self.batches())  # at most one, and then any fault
+        return batches[0] if batches else self._notation.source(np.empty(0, np.uint8), None, None)
+
     def whole(self) -> Codes:
         codes, ids = Spool(np.uint8), StringSpool()
         for block in self._blocks():

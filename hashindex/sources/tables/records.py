@@ -27,6 +27,9 @@ class Records:
         self._titles: list[str] = []
         self.added_lines = array("q")  # the lines of the CSV that breaks within values add
 
+    def restart(self, first_line: int) -> None:
+        self._n_lines, self.added_lines = first_line - 1, array("q")
+
     def as_csv(self, text: bytes) -> bytes:
         lines, first_line, header = text.splitlines(), self._n_lines + 1, []
         self._n_lines += len(lines)
