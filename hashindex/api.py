@@ -9,7 +9,6 @@ from hashindex.limits import MAX_TABLES
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
-from hashindex.sources.base import Source
 from hashindex.sources.opening import open_codes, open_vectors
 from hashindex.store.manifest import VECTOR_TYPES
 from hashindex.validation import index_path, one_of, whole_number
@@ -18,6 +17,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from hashindex.hashers.base import Hasher
+    from hashindex.writing.building import Build
+    from hashindex.writing.resources import Resources
 
 
 def open(
@@ -30,6 +31,7 @@ def open(
     """Map an index. Nothing is rebuilt, so the size of the index does not matter.
 
     Args:
+        path: The folder that a build made.
         threads: By default, every core that the process may use.
         max_memory: The budget of writes and of streamed searches.
         lock_timeout: The seconds that a write waits for another writer.
@@ -56,6 +58,8 @@ def build(
     """Learn codes for vectors, given as an array or a path, and index them.
 
     Args:
+        source: The vectors, as an array, a table, a path or what `open_vectors` returns.
+        path: The folder to make.
         hasher: By default `ASH()`, or `BAE()` with stored vectors or the "ip" metric. A copy of an
             unfitted one is fitted; a fitted one is used as is.
         metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
@@ -63,17 +67,29 @@ def build(
         ids: Integers or strings, one for each row. By default rows are numbered from 0.
         attributes: Columns of numbers or strings by name, for `where`.
         tables: How many lookup tables; 0 saves their space, and leaves only the scan.
+        max_memory: The budget of the build, and then of the index that it returns.
+        threads: By default, every core that the process may use.
         overwrite: Replace an index at `path`, once the new one is whole.
         executor: An executor or a Dask client, whose workers then encode and fill the tables.
+        progress: Called with a stage's name, the work done and the total.
     """
     from hashindex.hashers.choice import hasher_for_build
+    from hashindex.writing.building import Build
 
     opened, vectors = open_vectors(source), _vector_type(store_vectors)
-    return _build(
-        opened,
-        hasher_for_build(hasher, metric, opened if vectors else None),
-        vectors,
-        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    return _built(
+        Build(
+            root=index_path(path),
+            source=opened,
+            hasher=hasher_for_build(hasher, metric, opened if vectors else None),
+            vectors=vectors,
+            ids=ids,
+            attributes=attributes,
+            tables=_table_count(tables),
+            overwrite=overwrite,
+            resources=_resources(max_memory, threads, executor, progress),
+        ),
+        threads,
     )
 
 
@@ -91,12 +107,27 @@ def build_from_codes(
     executor: "Executor | None" = None,
     progress: Progress = no_progress,
 ) -> Index:
-    """Index existing codes, given as an array or a path. The other arguments are `build`'s."""
-    return _build(
-        open_codes(codes, n_bits=n_bits),
-        None,
-        None,
-        *(path, ids, attributes, tables, max_memory, threads, overwrite, executor, progress),
+    """Index existing codes.
+
+    Args:
+        codes: Binary codes, as an array, a table, a path or what `open_codes` returns.
+        path: The folder to make.
+        n_bits: The code length, where the codes do not fill their last byte or digit.
+        ids, attributes, tables, max_memory, threads, overwrite, executor, progress: As for `build`.
+    """
+    from hashindex.writing.building import Build
+
+    return _built(
+        Build(
+            root=index_path(path),
+            source=open_codes(codes, n_bits=n_bits),
+            ids=ids,
+            attributes=attributes,
+            tables=_table_count(tables),
+            overwrite=overwrite,
+            resources=_resources(max_memory, threads, executor, progress),
+        ),
+        threads,
     )
 
 
@@ -107,29 +138,21 @@ def _vector_type(wanted: Any) -> str | None:
     return one_of(name, "store_vectors, unless True or False,", VECTOR_TYPES)
 
 
-def _build(
-    source: Source,
-    hasher: "Hasher | None",
-    vectors: str | None,
-    path: PathLike,
-    ids: Any,
-    attributes: Any,
-    tables: int | str,
-    max_memory: int | str,
-    threads: int | None,
-    overwrite: bool,
-    executor: "Executor | None",
-    progress: Progress,
-) -> Index:
-    from hashindex.writing.building import build_index
+def _table_count(tables: int | str) -> int | None:
+    return None if tables == "auto" else whole_number(tables, "tables", 0, MAX_TABLES)
+
+
+def _resources(
+    max_memory: int | str, threads: int | None, executor: "Executor | None", progress: Progress
+) -> "Resources":
     from hashindex.writing.resources import Resources
 
     working_bytes(max_memory)  # refused now, not after a folder is made
-    n_tables = None if tables == "auto" else whole_number(tables, "tables", 0, MAX_TABLES)
-    resources = Resources(
-        max_memory, thread_count(threads), executor, progress, DEFAULT_LOCK_TIMEOUT
-    )
-    build_index(
-        index_path(path), source, hasher, ids, attributes, n_tables, vectors, overwrite, resources
-    )
-    return Index(path, threads, max_memory)
+    return Resources(max_memory, thread_count(threads), executor, progress, DEFAULT_LOCK_TIMEOUT)
+
+
+def _built(build: "Build", threads: int | None) -> Index:
+    from hashindex.writing.building import build_index
+
+    build_index(build)
+    return Index(build.root, threads, build.resources.max_memory)

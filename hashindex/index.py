@@ -21,7 +21,6 @@ from hashindex.search.view import View, pair_finder
 from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
-from hashindex.store.manifest import FORMAT_VERSION
 from hashindex.store.snapshot import Snapshot, open_snapshot, verify_index
 from hashindex.validation import index_path, seconds, whole_number
 
@@ -116,7 +115,7 @@ class Index:
         snapshot, model = view.snapshot, view.snapshot.manifest.model
         return {
             "path": str(self.path),
-            "format_version": FORMAT_VERSION,
+            "format_version": snapshot.manifest.format_version,
             "rows": snapshot.n_live,
             "deleted_rows": snapshot.starts[-1] - snapshot.n_live,
             "bits": view.n_bits,
@@ -277,7 +276,7 @@ class Index:
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
         return (
-            (columns.to_array(segment.ids(rows)), segment.codes.take(rows, axis=0))
+            (columns.to_array(segment.ids.take(rows)), segment.codes.packed.take(rows, axis=0))
             for segment in self._snapshot.segments
             for rows in segment.row_batches(segment.live)
         )

@@ -86,7 +86,7 @@ def export_codes(
         raise InputError("index must be an open index; pass hashindex.open(path)")
     with_ids = ids_target is not None or _ending(target) in _WITH_IDS
     stored = (
-        (segment.ids(rows) if with_ids else rows, segment.codes.take(rows, axis=0))
+        (segment.ids.take(rows) if with_ids else rows, segment.codes.packed.take(rows, axis=0))
         for segment in index._snapshot.segments
         for rows in segment.row_batches(segment.live)
     )

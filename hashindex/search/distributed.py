@@ -45,7 +45,7 @@ class StoredRows(NamedTuple):
 
     def codes(self) -> np.ndarray:
         (selected,) = self.shard.engines().selection.segments
-        return selected.segment.codes.take(self.rows(), axis=0)
+        return selected.segment.codes.packed.take(self.rows(), axis=0)
 
 
 class Batch(NamedTuple):

@@ -27,7 +27,10 @@ def position_pairs(
     done, total = 0, left.selection.n_rows
     for selected in left.selection.segments:
         for rows in selected.segment.row_batches(selected.mask):
-            positions, codes = rows + selected.start, selected.segment.codes.take(rows, axis=0)
+            positions, codes = (
+                rows + selected.start,
+                selected.segment.codes.packed.take(rows, axis=0),
+            )
             query = Query.within(radius)._replace(first_position=0 if right else int(positions[0]))
             for page in (right or left).hamming.pages(codes, query):
                 pairs = pairs_of_page(page, positions, right is None)
@@ -78,7 +81,7 @@ def find_groups(
         segment = selected.segment
         distinct[selected.start] = mask = masks.whole_mask(selected.mask, segment.n_rows)
         seen = zeros_within(3 * selected.n_allowed, np.uint32, max_bytes)
-        link_copies(segment.codes, seen, selected.start, parents, mask)
+        link_copies(segment.codes.packed, seen, selected.start, parents, mask)
         del seen
     for pairs in find_pairs(
         engines.over(engines.selection.narrowed(distinct)), None, radius, progress

@@ -61,7 +61,7 @@ class Filter:
         for segment in snapshot.segments:
             mask = segment.live if ids is None else _mask_of_ids(segment, ids)
             for name, test in tests.items():
-                column, passing = segment.attributes[name], masks.empty_mask(segment.n_rows)
+                column, passing = segment.attributes[name].values, masks.empty_mask(segment.n_rows)
                 for start, stop in spans(segment.n_rows, _BATCH_ROWS):
                     masks.put_flags(passing, start, test(column[start:stop]))
                 mask = passing if mask is None else passing & mask

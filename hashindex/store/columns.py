@@ -1,6 +1,6 @@
 """Columns of ids and attributes: arrays of numbers or `Strings`, handled alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from hashindex.kernels.jit import read_only
 from hashindex.kernels.text.strings import equal_strings, hash_strings, take_strings
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.runtime.threads import spans
-from hashindex.store.parts import Draft
 from hashindex.strings import Column, Strings
 
 NUMBER_TYPES = {"int": "int64", "float": "float64", "float32": "float32"}  # by kind
@@ -103,40 +102,3 @@ def sorted_hashes(column: Column, max_bytes: int) -> Iterator[tuple[np.ndarray, 
         mended = ties[np.argsort(keys[ties])]
         keys[ties], rows[ties] = keys[mended], rows[mended]
         yield keys, rows
-
-
-def column_layout(name: str, kind: str, n_rows: int) -> dict[str, tuple[str, tuple[int, ...]]]:
-    """The type and shape of a column's arrays; −1 is any length."""
-    if kind == "str":
-        return {f"{name}_offsets": ("int64", (n_rows + 1,)), f"{name}_text": ("uint8", (-1,))}
-    return {name: (NUMBER_TYPES[kind], (n_rows,))}
-
-
-def stored_column(arrays: Mapping[str, np.ndarray], name: str) -> Column:
-    if name in arrays:
-        return arrays[name]
-    return Strings(arrays[f"{name}_offsets"], arrays[f"{name}_text"])
-
-
-def write_column(
-    draft: Draft, name: str, kind: str, n_rows: int, batches: Iterable[Column]
-) -> Column:
-    """Store a column that arrives in batches, and return it mapped."""
-    layout = column_layout(name, kind, n_rows)
-    main, *text = (
-        draft.create(array, dtype, (max(0, length),))
-        for array, (dtype, (length,)) in layout.items()
-    )
-    row = n_bytes = 0
-    for batch in batches:
-        if isinstance(batch, Strings):
-            first, last = int(batch.offsets[0]), int(batch.offsets[-1])
-            main.write(row, batch.offsets - first + n_bytes)
-            text[0].write(n_bytes, batch.text[first:last])
-            n_bytes += last - first
-        else:
-            main.write(row, batch)
-        row += len(batch)
-    if text:
-        draft.create(f"{name}_text", "uint8", (n_bytes,))  # its length is known only now
-    return stored_column({array: draft.files[array].read() for array in layout}, name)

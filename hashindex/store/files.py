@@ -18,7 +18,10 @@ from hashindex.runtime.threads import cached_property
 METADATA = "zarr.json"
 # Files up to this size are read and checked on opening. A map would hold a descriptor.
 SMALL_FILE = 64 * 1024
+BATCH_BYTES = 4 * 2**20  # stays in the processor's cache between reading and use
 _WRITE_STEP = 2**30
+
+Shape = tuple[int | None, ...]  # None for an extent that is not known yet
 
 
 def checksum(content: Any) -> str:

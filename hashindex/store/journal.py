@@ -5,26 +5,25 @@ import os
 from pathlib import Path
 from typing import Any
 
-from hashindex.store.files import METADATA, checksum, sync
+from hashindex.store.files import ArrayFile, checksum, sync
 from hashindex.store.manifest import WRITER_FOLDER, to_json
+from hashindex.store.parts import scratch_name
 
 
 class Journal:
-    """Checksummed lines of JSON: the build's plan, then each finished task.
-
-    A task's name starts with that of its part and a space.
-    """
+    """Checksummed lines of JSON: the build's plan, then each finished task."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._path = root, root / WRITER_FOLDER / "journal"
         self.plan: dict[str, Any] | None = None
-        self.finished: set[str] = set()
+        self.finished: dict[str, Any] = {}  # each task's result
         entries = self._read()
         if not entries or not isinstance(entries[0], dict):
             return
         self.plan, *tasks = entries
-        if all(sizes.items() <= self._sizes(task).items() for task, sizes in tasks):
-            self.finished = {task for task, _ in tasks}
+        tasks = [task for task in tasks if len(task) == 3]  # or another release wrote them
+        if all(self._size(name) == size for *_, sizes in tasks for name, size in sizes.items()):
+            self.finished = {task: result for task, result, _ in tasks}
         else:  # a file that is gone or cut short would come back as zeros, and be trusted
             self.begin(entries[0])
 
@@ -35,23 +34,24 @@ class Journal:
         sync(self._path.parent)
         self.plan = plan
 
-    def finish(self, task: str) -> None:
+    def finish(self, task: str, result: Any, files: list[ArrayFile]) -> None:
         """Record a task whose output is synced. Without a plan nothing is recorded."""
         if self.plan is not None:
-            self._append([task, self._sizes(task)])
-            self.finished.add(task)
+            sizes = {file.chunk.relative_to(self._root).as_posix(): file.size for file in files}
+            self._append([task, result, sizes])
+            self.finished[task] = result
 
     def part_names(self) -> set[str]:
-        return set(self.plan["parts"]) if self.plan else set()
+        names = self.plan["parts"] if self.plan else []
+        return {*names, *map(scratch_name, names)}
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
-        self.plan, self.finished = None, set()
+        self.plan, self.finished = None, {}
 
-    def _sizes(self, task: str) -> dict[str, int]:
-        """The bytes in each array of the task's part."""
-        files = (self._root / task.partition(" ")[0]).glob("*/*")
-        return {file.parent.name: file.stat().st_size for file in files if file.name != METADATA}
+    def _size(self, name: str) -> int | None:
+        path = self._root / name
+        return path.stat().st_size if path.is_file() else None
 
     def _read(self) -> list[Any]:
         if not self._path.is_file() or self._path.is_symlink():

@@ -30,12 +30,12 @@ class SegmentRecord:
     first_id: int | None  # where the ids count up from one number, and so are not stored
     key_bits: int  # 0 without tables
     live: Part | None = None  # the row mask, once a row is deleted
-    first_serial: int | None = None  # where the serials count up from one, and so are not stored
+    first_serial: int | None = None  # where those count up, and so are not stored
 
     @classmethod
     def from_json(cls, fields: Any) -> "SegmentRecord":
         n_rows = whole_number(fields["n_rows"], "n_rows", 1, MAX_SEGMENT_ROWS)
-        first_id, serial = fields["first_id"], fields["first_serial"]
+        first_id, source_row = fields["first_id"], fields["first_serial"]
         return cls(
             Part.from_json(fields["part"]),
             n_rows,
@@ -43,7 +43,7 @@ class SegmentRecord:
             None if first_id is None else whole_number(first_id, "first_id", 0, 2**63 - n_rows),
             whole_number(fields["key_bits"], "key_bits", 0, 30),
             None if fields["live"] is None else Part.from_json(fields["live"]),
-            None if serial is None else whole_number(serial, "first_serial", 0, 2**62),
+            None if source_row is None else whole_number(source_row, "first_serial", 0, 2**62),
         )
 
 
@@ -55,14 +55,14 @@ class ModelRecord:
 
     @classmethod
     def from_json(cls, fields: Any) -> "ModelRecord":
-        count = fields.get("n_learned")
+        count = fields["n_learned"]
         n_learned = None if count is None else whole_number(count, "n_learned", 1, MAX_ROWS)
         return cls(dict(fields["settings"]), Part.from_json(fields["part"]), n_learned)
 
 
 @dataclass(frozen=True)
 class SourceRecord:
-    """A file that rows came from. A row's serial counts the rows of all the sources, in order."""
+    """A file that rows came from."""
 
     location: Mapping[str, Any]
     fingerprint: str
@@ -91,6 +91,7 @@ class Manifest:
     has_norms: bool = False  # whether segments store what asymmetric scoring adds to each row
     sources: tuple[SourceRecord, ...] = ()  # of every row, or else empty
     id_column: str | None = None  # the title under which the first rows had their ids
+    format_version: int = FORMAT_VERSION  # as read; a commit always writes the newest
 
     @classmethod
     def from_json(cls, fields: Any) -> "Manifest":
@@ -109,8 +110,14 @@ class Manifest:
             None if fields["vectors"] is None else one_of(fields["vectors"], "type", VECTOR_TYPES),
             bool(fields["has_norms"]),
             tuple(map(SourceRecord.from_json, fields["sources"])),
-            fields.get("id_column") and str(fields["id_column"]),
+            fields["id_column"] and str(fields["id_column"]),
+            whole_number(fields["format_version"], "format_version", 1, FORMAT_VERSION),
         )
+
+    @property
+    def n_dimensions(self) -> int:
+        """Of the vectors that the model takes. Opening the model checks this number."""
+        return self.model.settings.get("n_features", 0) if self.model else 0
 
     @property
     def segment_rows(self) -> int:
@@ -124,7 +131,7 @@ class Manifest:
         return parts
 
     def to_bytes(self) -> bytes:
-        return _wrap({"format_version": FORMAT_VERSION, **vars(self)})
+        return _wrap(vars(self) | {"format_version": FORMAT_VERSION})
 
 
 def to_json(record: Any) -> str:
@@ -157,13 +164,13 @@ def read_manifest(root: Path) -> Manifest:
 def _parse(path: Path, content: bytes) -> Manifest:
     try:
         fields = json.loads(content)["attributes"]["hashindex"]
+        if _wrap(fields) != content:
+            raise damaged(path, "does not match its checksum")
         if fields["format_version"] > FORMAT_VERSION:
             raise FormatVersionError(
                 f"{path} has format version {fields['format_version']}, and this hashindex reads "
                 f"up to {FORMAT_VERSION}; upgrade hashindex"
             )
-        if _wrap(fields) != content:
-            raise damaged(path, "does not match its checksum")
         return Manifest.from_json(fields)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"is not a valid manifest ({error})") from None

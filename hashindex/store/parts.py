@@ -4,7 +4,7 @@ import math
 import re
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from hashindex.store.files import (
     METADATA,
     SMALL_FILE,
     ArrayFile,
+    Shape,
     checksum,
     damaged,
     node_metadata,
@@ -25,7 +26,7 @@ from hashindex.store.files import (
     sync,
 )
 
-PART_NAME = re.compile(r"(model|segment|live)-[0-9a-f]{16}")
+PART_NAME = re.compile(r"(model|segment|live|scratch)-[0-9a-f]{16}")
 _ARRAY_NAME = re.compile(r"\w{1,64}", re.ASCII)
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 _GROUP = node_metadata("group")
@@ -63,7 +64,7 @@ class Part:
         record = self.arrays[name]
         return ArrayFile(root.joinpath(self.name, name), record.dtype, record.shape)
 
-    def open(self, root: Path, *, check_all: bool = False) -> dict[str, np.ndarray]:
+    def open(self, root: Path, *, check_all: bool = False) -> "OpenPart":
         """The arrays, with the size of each checked, and the bytes of the small ones."""
         require_entry(root / self.name)
         require_content(root / self.name / METADATA, _GROUP)
@@ -76,13 +77,33 @@ class Part:
             arrays[name] = array = file.read()
             if check_all or file.size <= SMALL_FILE:
                 require_checksum(file, checksum(array.reshape(-1).view(np.uint8)), record)
-        return arrays
+        return OpenPart(root / self.name, arrays)
 
     def verify(self, root: Path) -> None:
         """Check the mapped arrays of an open part. `open` has checked its copies of the others."""
         for name, record in self.arrays.items():
             if (file := self.file(root, name)).size > SMALL_FILE:
                 require_checksum(file, file.checksum(), record)
+
+
+class OpenPart(Mapping[str, np.ndarray]):
+    """A part's arrays by name, mapped."""
+
+    def __init__(self, folder: Path, arrays: dict[str, np.ndarray]) -> None:
+        self.folder, self._arrays = folder, arrays
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays.values())
 
 
 def require_checksum(file: ArrayFile, found: str, record: ArrayRecord) -> None:
@@ -92,6 +113,11 @@ def require_checksum(file: ArrayFile, found: str, record: ArrayRecord) -> None:
 
 def fresh_name(kind: str) -> str:
     return f"{kind}-{secrets.token_hex(8)}"
+
+
+def scratch_name(name: str) -> str:
+    """The part that holds what only the writing of the named one needs."""
+    return f"scratch-{name.partition('-')[2]}"
 
 
 class Draft:
@@ -104,13 +130,27 @@ class Draft:
         self._folder.mkdir(exist_ok=True)
         (self._folder / METADATA).write_bytes(_GROUP)
 
-    def create(self, name: str, dtype: str, shape: tuple[int, ...]) -> ArrayFile:
-        self.files[name] = file = ArrayFile(self._folder / name, dtype, shape)
+    def create(self, name: str, dtype: str, shape: Shape, *, steers: bool = False) -> ArrayFile:
+        """Add an array of zeros. One with an unknown extent is created again once that is known."""
+        extents = tuple(int(extent or 0) for extent in shape)
+        self.files[name] = file = ArrayFile(self._folder / name, dtype, extents)
         file.create()
         return file
 
+    def scratch(self, name: str, dtype: str, shape: tuple[int, ...]) -> ArrayFile:
+        """An array that one stage leaves for another. It is removed after the commit."""
+        folder = self._folder.with_name(scratch_name(self.name))
+        folder.mkdir(exist_ok=True)
+        file = ArrayFile(folder / name, dtype, tuple(map(int, shape)))
+        file.create()
+        return file
+
+    def write(self, file: ArrayFile, index: int | tuple[int, ...], values: np.ndarray) -> None:
+        """Write `values` from `array[index]` onwards, outside any task, each byte once."""
+        file.write(index, values)
+
     def put(self, name: str, values: np.ndarray) -> None:
-        self.create(name, values.dtype.name, values.shape).write(0, values)
+        self.write(self.create(name, values.dtype.name, values.shape), 0, values)
 
     def seal(self, threads: int = 1) -> Part:
         """Make every byte and name of the part durable, and record what it holds."""

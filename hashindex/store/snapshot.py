@@ -13,12 +13,12 @@ from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.manifest import Manifest, read_manifest
-from hashindex.store.parts import require_checksum
+from hashindex.store.parts import OpenPart, require_checksum
 from hashindex.store.segment import Segment
 from hashindex.strings import Column
 
 T = TypeVar("T")
-Parts = dict[str, dict[str, np.ndarray]]  # the arrays of each part, by name
+Parts = dict[str, OpenPart]  # by name
 
 
 class Snapshot:
@@ -32,7 +32,7 @@ class Snapshot:
             if part.name not in mapped:
                 mapped[part.name] = part.open(root, check_all=part is model)
         self.parts: Parts = {part.name: mapped[part.name] for part in manifest.parts()}
-        self.segments = [Segment(root, manifest, each, self.parts) for each in manifest.segments]
+        self.segments = [Segment(manifest, each, self.parts) for each in manifest.segments]
         self.starts = [0, *accumulate(segment.n_rows for segment in self.segments)]
         self.n_live = sum(record.n_live for record in manifest.segments)
         self._ids_are_positions = manifest.id_kind != "str" and all(
@@ -44,10 +44,10 @@ class Snapshot:
         if self._ids_are_positions:
             return positions
         if len(self.segments) == 1:
-            return columns.to_array(self.segments[0].ids(positions))
+            return columns.to_array(self.segments[0].ids.take(positions))
         ids = np.empty(len(positions), object if self.manifest.id_kind == "str" else np.int64)
         for segment, slots, rows in self.by_segment(positions):
-            ids[slots] = columns.to_array(segment.ids(rows))
+            ids[slots] = columns.to_array(segment.ids.take(rows))
         return ids
 
     def positions_of(self, ids: Column) -> np.ndarray:
@@ -66,7 +66,7 @@ class Snapshot:
             yield segment, slots, positions[slots] - start
 
     def n_bytes(self) -> int:
-        return sum(array.nbytes for part in self.parts.values() for array in part.values())
+        return sum(part.n_bytes for part in self.parts.values())
 
 
 @contextmanager

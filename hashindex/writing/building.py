@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,34 +20,38 @@ from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
 from hashindex.writing.identifiers import label_rows
 from hashindex.writing.resources import Resources
-from hashindex.writing.rows import NewRows
 from hashindex.writing.segments import write_model, write_segment
 from hashindex.writing.vectors import with_source
 
 RESUMABLE_BYTES = 64 * 2**20  # a smaller source is as quickly built again
 
 
-def build_index(
-    root: Path,
-    source: Source,
-    hasher: Hasher | None,
-    ids: Any,
-    attributes: Any,
-    tables: int | None,
-    vectors: str | None,
-    overwrite: bool,
-    resources: Resources,
-) -> None:
-    """`hasher` is None for codes. An unfitted one is fitted, so the caller passes a copy."""
+@dataclass(frozen=True, kw_only=True)
+class Build:
+    """Everything that a build was asked for, checked."""
+
+    root: Path
+    source: Source
+    hasher: Hasher | None = None  # None for codes. An unfitted one is fitted, so pass a copy
+    vectors: str | None = None  # the type in which to store them
+    ids: Any
+    attributes: Any
+    tables: int | None  # None to choose for each segment
+    overwrite: bool
+    resources: Resources
+
+
+def build_index(build: Build) -> None:
+    root, source, hasher, resources = build.root, build.source, build.hasher, build.resources
     _require_apart(root, source)
-    with hold_target(root, resources.lock_timeout, overwrite) as writer:
-        blank = with_source(_blank_manifest(source, hasher, tables, vectors), source)
-        manifest, rows = label_rows(blank, source, ids, attributes, resources)
+    with hold_target(root, resources.lock_timeout, build.overwrite) as writer:
+        blank = with_source(_blank_manifest(build), source)
+        manifest, rows = label_rows(blank, source, build.ids, build.attributes, resources)
         is_long = source.n_rows * source.bytes_per_row >= RESUMABLE_BYTES and source.location()
         job = _describe(source, hasher, blank) if is_long else None
-        plan = _plan_to_resume(writer, job, overwrite)
+        plan = _plan_to_resume(writer, job, build.overwrite)
         if plan is None:
-            plan = _start(writer, job, rows.split(blank.segment_rows), source, hasher, resources)
+            plan = _start(writer, build, job, len(rows.split(blank.segment_rows)))
         if plan["model"]:
             model = ModelRecord.from_json(plan["model"])
             hasher = import_model(model.settings, model.part.open(root, check_all=True))
@@ -64,15 +68,14 @@ def build_index(
         writer.commit(replace(manifest, segments=segments))
 
 
-def _blank_manifest(
-    source: Source, hasher: Hasher | None, tables: int | None, vectors: str | None
-) -> Manifest:
+def _blank_manifest(build: Build) -> Manifest:
     """An index stores what its usual searches read. The rest can do without."""
+    hasher, tables, vectors = build.hasher, build.tables, build.vectors
     is_decoded = hasher is not None and hasher.default_scoring == "asymmetric"
     metric = hasher and (hasher.metric_ if hasher.is_fitted else hasher.metric)
     has_norms = (is_decoded or vectors is not None) and metric != "ip"
     tables = 0 if tables is None and is_decoded else tables
-    return Manifest(source.width, tables, vectors=vectors, has_norms=has_norms)
+    return Manifest(build.source.width, tables, vectors=vectors, has_norms=has_norms)
 
 
 def _require_apart(root: Path, source: Source) -> None:
@@ -120,20 +123,16 @@ def _plan_to_resume(
 
 
 def _start(
-    writer: Writer,
-    job: dict[str, str] | None,
-    runs: list[NewRows],
-    source: Source,
-    hasher: Hasher | None,
-    resources: Resources,
+    writer: Writer, build: Build, job: dict[str, str] | None, n_segments: int
 ) -> dict[str, Any]:
     """Store the model and name the segments. The segments' names come first in "parts"."""
-    names = [fresh_name("segment") for _ in runs]
+    source, hasher = build.source, build.hasher
+    names = [fresh_name("segment") for _ in range(n_segments)]
     model = None
     if hasher:
         n_learned = None if hasher.is_fitted else source.n_rows
         if not hasher.is_fitted:
-            resources.fit(hasher, source)
+            build.resources.fit(hasher, source)
         hasher.check_width(source.width)
         model = write_model(writer, hasher, n_learned)
         names.append(model.part.name)

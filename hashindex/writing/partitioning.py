@@ -14,8 +14,8 @@ from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import Nearest
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
+from hashindex.store.arrays.cells import cell_layout
 from hashindex.store.parts import Draft
-from hashindex.store.segment import cell_layout
 
 LEAST_ROWS = 16_384  # fewer are scanned in the time that choosing cells takes
 BYTES_PER_ROW = 32  # the least that partitioning holds: each row's choices, cell and place
@@ -71,9 +71,11 @@ def write_cells(draft: Draft, cells: Cells, n_bits: int) -> None:
     layout = cell_layout(n_cells, width, int(starts[-1]), n_bits, norms is not None)
     files = {name: draft.create(name, *form) for name, form in layout.items()}
     for name, values in (("centres", cells.centres), ("starts", starts), ("rows", rows)):
-        files[f"cell_{name}"].write(0, values)
+        draft.write(files[f"cell_{name}"], 0, values)
     for first, stop in spans(len(rows), 32 * BLOCK_ROWS):
         listed, block = rows[first:stop].clip(max=len(codes) - 1), first // BLOCK_ROWS
-        files["cell_planes"].write(block, slice_into_planes(codes.take(listed, axis=0), n_bits))
+        draft.write(
+            files["cell_planes"], block, slice_into_planes(codes.take(listed, axis=0), n_bits)
+        )
         if norms is not None:
-            files["cell_norm_planes"].write(block, slice_norms(norms[listed]))
+            draft.write(files["cell_norm_planes"], block, slice_norms(norms[listed]))

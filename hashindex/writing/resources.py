@@ -1,17 +1,13 @@
 """What a write may use."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 from hashindex.hashers.base import Hasher
-from hashindex.runtime.cluster import Workers, run_on
+from hashindex.runtime.cluster import Workers
 from hashindex.runtime.memory import working_bytes
 from hashindex.runtime.progress import Progress
 from hashindex.sources.base import Source
-from hashindex.store.journal import Journal
-
-Tasks = dict[str, tuple[int, Callable[[], None]]]  # by a lasting name: its rows, and the work
 
 _PARALLEL_ROWS = 2**15  # fewer are done before another thread could start
 
@@ -50,19 +46,3 @@ class Resources:
 
     def for_rows(self, n_rows: int) -> "Resources":
         return self if n_rows >= _PARALLEL_ROWS else replace(self, threads=1, executor=None)
-
-    def run(self, stage: str, tasks: Tasks, journal: Journal) -> None:
-        """Run the tasks that the journal does not list, and list them."""
-        left = {name: task for name, task in tasks.items() if name not in journal.finished}
-        total = sum(size for size, _ in tasks.values())
-        done = total - sum(size for size, _ in left.values())
-        if tasks:
-            self.progress(stage, done, total)
-        threads = max(1, min(self.threads, len(left)))
-        results = run_on(self.executor, (work for _, work in left.values()), threads)
-        try:
-            for (name, (size, _)), _ in zip(left.items(), results, strict=True):
-                journal.finish(name)
-                self.progress(stage, done := done + size, total)
-        finally:
-            results.close()  # waits for running tasks, before their files are removed

@@ -8,9 +8,9 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
+from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.store.parts import write_part
 from hashindex.store.snapshot import Snapshot
 from hashindex.store.writer import Writer
 from hashindex.strings import Column
@@ -146,7 +146,7 @@ def _grouped(runs: Sequence[R], manifest: Manifest) -> list[list[R]]:
 def _is_worth_merging(kept: KeptRows, n_merged: int, n_added: int) -> bool:
     if kept.n_rows < max(table_plan.MIN_ROWS, _SIZE_RATIO * n_merged):
         return True
-    is_quick = sum(array.nbytes for array in kept.segment.arrays.values()) <= _QUICK_BYTES
+    is_quick = kept.segment.part.n_bytes <= _QUICK_BYTES
     return is_quick and n_added <= _TRICKLE_ROWS and n_merged >= table_plan.MIN_ROWS
 
 
@@ -170,5 +170,4 @@ def _record(
         return write_segment(writer, manifest, [kept], resources)
     if kept.record.live:
         kept.record.live.verify(writer.root)  # damage must not get a fresh checksum
-    mask = write_part(writer.root, "live", {"mask": kept.live})
-    return replace(kept.record, n_live=kept.n_rows, live=mask)
+    return replace(kept.record, n_live=kept.n_rows, live=LiveRows(kept.live).write(writer.root))

@@ -30,7 +30,7 @@ from hashindex.hashers.registry import export_model
 from hashindex.runtime.cluster import Workers
 from hashindex.search import distributed as fan_out
 from hashindex.store import manifest
-from hashindex.writing import resources, rows
+from hashindex.writing import resources, tasks
 
 pytestmark = [
     pytest.mark.usefixtures("skip_syncing"),
@@ -80,7 +80,7 @@ def executor(request):
 
 @pytest.fixture(autouse=True)
 def many_tasks(monkeypatch):
-    monkeypatch.setattr(rows, "_TASK_BYTES", (2**14, 2**14))
+    monkeypatch.setattr(tasks, "_TASK_BYTES", (2**14, 2**14))
     monkeypatch.setattr(resources, "_PARALLEL_ROWS", 0)
 
 
@@ -183,7 +183,7 @@ def test_tasks_carry_paths_and_ranges(source, tmp_path, monkeypatch):
         "_submit",
         lambda *args: (sizes.append(len(pickle.dumps(args[1]))), submit(*args))[1],
     )
-    monkeypatch.setattr(rows, "_TASK_BYTES", (2**30, 2**30))
+    monkeypatch.setattr(tasks, "_TASK_BYTES", (2**30, 2**30))
     with process_pool() as pool:
         index = hi.build(source, tmp_path / "index", hasher=hi.LSH(256), tables=0, executor=pool)
         assert max(sizes) < VECTORS.nbytes / 4

@@ -11,7 +11,9 @@ from stored import leftovers, rows_of, stored_bytes, verified_rows
 
 import hashindex as hi
 from hashindex.errors import IndexExistsError, InputError, LimitError
-from hashindex.writing import rows, tasks
+from hashindex.store.arrays import codes as stored_codes
+from hashindex.store.arrays import hash_tables
+from hashindex.writing import tasks
 
 pytestmark = pytest.mark.usefixtures("skip_syncing")
 
@@ -108,7 +110,7 @@ def test_a_seed_fixes_the_index_whatever_the_chunking(tmp_path, monkeypatch):
         return stored_bytes(tmp_path / name)
 
     expected = build("memory", VECTORS, threads=1)
-    monkeypatch.setattr(rows, "_TASK_BYTES", (2**12, 2**12))
+    monkeypatch.setattr(tasks, "_TASK_BYTES", (2**12, 2**12))
     for number, chunks in enumerate([(3_000, 10), (701, 4), (250, 10)]):
         zarr.create_array(tmp_path / f"{number}.zarr", data=VECTORS, chunks=chunks)
         source = tmp_path / f"{number}.zarr"
@@ -118,10 +120,15 @@ def test_a_seed_fixes_the_index_whatever_the_chunking(tmp_path, monkeypatch):
 
 def test_tables_built_in_several_passes_equal_those_built_in_one(tmp_path, monkeypatch):
     codes = oracle.clustered_codes(np.random.default_rng(1), 60_000, 40, n_centres=3_000)
-    passes, fill = set(), tasks.fill_buckets
+    passes, fill = set(), hash_tables.fill_buckets
+
+    def noting_passes(ring, table, batch, first, cursors, start, entries):
+        passes.add(start)
+        fill(ring, table, batch, first, cursors, start, entries)
+
     hi.build_from_codes(codes, tmp_path / "one")
-    monkeypatch.setattr(tasks, "fill_buckets", lambda *args: (passes.add(args[5]), fill(*args)))
-    monkeypatch.setattr(tasks, "_BATCH_BYTES", 2**16)
+    monkeypatch.setattr(hash_tables, "fill_buckets", noting_passes)
+    monkeypatch.setattr(stored_codes, "BATCH_BYTES", 2**16)
     hi.build_from_codes(codes, tmp_path / "several", max_memory="1M", threads=2)
     assert len(passes) > 2
     assert stored_bytes(tmp_path / "several") == stored_bytes(tmp_path / "one")

@@ -13,7 +13,7 @@ from stored import leftovers, stored_bytes, verified_rows
 import hashindex as hi
 from hashindex.errors import IndexExistsError, IndexNotFoundError
 from hashindex.store import manifest
-from hashindex.writing import building, rows
+from hashindex.writing import building, encoding, tasks
 
 pytestmark = [
     pytest.mark.usefixtures("skip_syncing"),
@@ -30,11 +30,11 @@ class Job:
     def __init__(self, folder, patch):
         self.source, self.path = folder / "vectors.npy", folder / "index"
         np.save(self.source, VECTORS)
-        self.encoded, self.n_fits, encode, fit = [], 0, rows.encode_rows, hi.LSH.fit
+        self.encoded, self.n_fits, encode, fit = [], 0, encoding.encode_rows, hi.LSH.fit
 
-        def noting_rows(source, hasher, start, stop, *others):
+        def noting_rows(output, *, start, stop, **others):
             self.encoded += range(start, stop)
-            encode(source, hasher, start, stop, *others)
+            encode(output, start=start, stop=stop, **others)
 
         def noting_fits(*args, **options):
             self.n_fits += 1
@@ -42,7 +42,7 @@ class Job:
 
         hi.build(self.source, folder / "whole", hasher=hi.LSH(16), tables=2)
         self.expected = stored_bytes(folder / "whole")
-        patch.setattr(rows, "encode_rows", noting_rows)
+        patch.setattr(encoding, "encode_rows", noting_rows)
         patch.setattr(hi.LSH, "fit", noting_fits)
 
     def run(self, **options):
@@ -76,7 +76,7 @@ class Job:
 def job(quick_path, monkeypatch):
     monkeypatch.setattr(building, "RESUMABLE_BYTES", 0)
     monkeypatch.setattr(manifest, "MAX_SEGMENT_ROWS", 700)
-    monkeypatch.setattr(rows, "task_rows", lambda *_: 200)
+    monkeypatch.setattr(tasks, "task_rows", lambda *_: 200)
     return Job(quick_path, monkeypatch)
 
 

@@ -10,6 +10,7 @@ from hashindex.kernels.hamming.planes import BLOCK_ROWS, EVERY_ROW, slice_into_p
 from hashindex.kernels.hamming.probe import Prices, Tables, probe
 from hashindex.kernels.hamming.ranking import rank_rows
 from hashindex.kernels.hamming.scan import scan
+from hashindex.kernels.hamming.tables import Ring
 from hashindex.runtime.threads import cached_property, run_split
 from hashindex.search.hamming.costs import ScanPrice, probe_prices
 from hashindex.search.hamming.planner import Account
@@ -40,12 +41,14 @@ class SegmentSearch:
         segment, start, mask = selected.segment, selected.start, selected.mask
         self.segment, self.start, self.n_allowed = segment, start, selected.n_allowed
         self._allowed = EVERY_ROW if mask is None else mask
-        self._planes, self._scan_mask = segment.arrays["planes"], self._allowed
+        self._planes, self._scan_mask = segment.codes.planes, self._allowed
         self._scan_rows, self._gathered = segment.n_rows, None
-        most = min(segment.n_rows * _SPARSE_SHARE, _GATHER_BYTES / (segment.codes.shape[1] + 8))
+        most = min(
+            segment.n_rows * _SPARSE_SHARE, _GATHER_BYTES / (segment.codes.packed.shape[1] + 8)
+        )
         if mask is not segment.live and 0 < self.n_allowed <= most:
             self._gathered = np.concatenate(list(segment.row_batches(mask)))
-            self._planes = slice_into_planes(segment.codes[self._gathered], segment.n_bits)
+            self._planes = slice_into_planes(segment.codes.packed[self._gathered], segment.n_bits)
             self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
         self._first_row = start if self._gathered is None else 0
         self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
@@ -61,8 +64,14 @@ class SegmentSearch:
 
     @cached_property
     def _tables(self) -> Tables:
-        names = ("codes", "table_offsets", "table_sketches", "table_rows")
-        return Tables(*(self.segment.arrays[name] for name in names))
+        tables = self.segment.tables
+        assert tables
+        return Tables(self.segment.codes.packed, tables.offsets, tables.sketches, tables.rows)
+
+    @cached_property
+    def _ring(self) -> Ring:
+        assert self.segment.tables
+        return self.segment.tables.ring
 
     def price(self, request: Request, n_queries: int) -> float:
         """The expected nanoseconds for each query."""
@@ -143,7 +152,7 @@ class SegmentSearch:
         self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, budget: float
     ) -> tuple[Found, np.ndarray, int, float]:
         outcome = probe(
-            self.segment.ring,
+            self._ring,
             self._tables,
             self._prices,
             budget,

@@ -24,7 +24,7 @@ from hashindex.search.vectors.shortlists import (
     least_of,
     positions_in,
 )
-from hashindex.store.segment import CALIBRATED_ROWS, EFFORT_RECALLS
+from hashindex.store.arrays.cells import CALIBRATED_ROWS, EFFORT_RECALLS
 
 Vectors = StoredVectors | SourceVectors
 Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, and positions

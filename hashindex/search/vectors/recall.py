@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.store.segment import EFFORT_KS, EFFORT_RECALLS, Segment
+from hashindex.store.arrays.cells import EFFORT_KS, EFFORT_RECALLS
+from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
 
 _DELETED_COST = 2  # deletes may gather near the queries, so effort rises faster than their share
@@ -23,13 +24,13 @@ class Effort(NamedTuple):
 
 def calibrated_effort(segment: Segment, k: int, recall: float) -> Effort | None:
     """None without a calibration. Where it proves too little, every row is a candidate."""
-    if (table := segment.arrays.get("efforts")) is None:
+    if (table := segment.part.get("efforts")) is None:
         return None
     level = bisect_left(EFFORT_RECALLS, recall)
     if level < len(EFFORT_RECALLS):
         size = min(bisect_left(EFFORT_KS, k), len(EFFORT_KS) - 1)
         reach, n_rows, n_candidates, reached = table[size, level].tolist()
-        limits = segment.arrays.get("stray_limits")
+        limits = segment.part.get("stray_limits")
         limit = math.inf if limits is None else float(limits[size])
         deleted = 1 - segment.record.n_live / segment.n_rows
         factor = max(1, k / EFFORT_KS[-1]) * (1 + _DELETED_COST * deleted)

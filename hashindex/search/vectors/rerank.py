@@ -37,7 +37,8 @@ class StoredVectors:
         distances = np.empty(positions.shape, np.float32)
         distances.fill(np.inf)
         for segment, start in zip(self._snapshot.segments, self._snapshot.starts, strict=False):
-            vectors = segment.arrays["vectors"]
+            assert segment.vectors
+            vectors = segment.vectors.values
             measure_rows(vectors, positions, queries, self._metric, distances, first_row=start)
         return distances
 
@@ -62,7 +63,8 @@ class SourceVectors:
         """As `StoredVectors.distances`. Each chunk is read at most once."""
         serials = np.full(positions.size, -1)
         for segment, slots, rows in self._snapshot.by_segment(positions.ravel()):
-            serials[slots] = segment.serials(rows)
+            assert segment.source_rows
+            serials[slots] = segment.source_rows.take(rows)
         order = serials.argsort()
         serials, distances = serials[order], np.full(positions.shape, np.inf, np.float32)
         for number, source in self._sources.items():
@@ -87,7 +89,8 @@ class SourceVectors:
         """The sources whose rows lie within a segment's. Serials rise with the rows."""
         needed: set[int] = set()
         for segment in self._snapshot.segments:
-            ends = segment.serials(np.array([0, segment.n_rows - 1]))
+            assert segment.source_rows
+            ends = segment.source_rows.take(np.array([0, segment.n_rows - 1]))
             first, last = np.searchsorted(self._starts, ends, "right") - 1
             needed.update(range(max(first, 0), min(last + 1, len(self._records))))
         return sorted(needed)

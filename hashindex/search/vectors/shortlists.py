@@ -156,7 +156,8 @@ class Shortlisters:
 
     def __call__(self, search: SelectedSegment) -> Shortlister:
         if (lister := self._made.get(search)) is None:
-            arrays, metric = search.segment.arrays, self._decoder.metric
+            arrays: Mapping[str, np.ndarray] = search.segment.part
+            metric = self._decoder.metric
             if "norm_planes" not in arrays and metric != "ip":
                 arrays = {**arrays, "norm_planes": _norm_planes(arrays["codes"], self._decoder)}
             lister = self._made[search] = Shortlister(arrays, search.mask, search.start, metric)

@@ -1,0 +1,40 @@
+"""The term that asymmetric scoring adds to each row, as numbers and as bit planes."""
+
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from hashindex.kernels.hamming.planes import BLOCK_ROWS, NORM_PLANES, PLANE_WORDS
+from hashindex.runtime.threads import spans
+from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.files import BATCH_BYTES, ArrayFile
+from hashindex.store.manifest import Manifest
+from hashindex.store.output import Output
+
+
+@dataclass(frozen=True)
+class Norms(Generic[A]):
+    values: A  # [row]
+    planes: A  # [block, plane, word]
+
+    @staticmethod
+    def declare(array: Declare[A], manifest: Manifest, n_rows: int) -> "Norms[A] | None":
+        if not manifest.has_norms:
+            return None
+        return Norms(
+            array("norms", "uint16", (n_rows,)),
+            array("norm_planes", "uint64", (-(-n_rows // BLOCK_ROWS), NORM_PLANES, PLANE_WORDS)),
+        )
+
+    @staticmethod
+    def open(reader: Reader, manifest: Manifest, n_rows: int) -> "Norms[np.ndarray] | None":
+        return Norms.declare(reader.require, manifest, n_rows)
+
+    def write_planes(self: "Norms[ArrayFile]", output: Output, start: int, stop: int) -> None:
+        """Transpose the written norms from `start`, the first row of a block."""
+        from hashindex.kernels.vectors.weighted import slice_norms
+
+        for first, last in spans(stop, BATCH_BYTES // 4, start):
+            planes = slice_norms(self.values.read_rows(first, last))
+            output.write(self.planes, first // BLOCK_ROWS, planes)
