@@ -10,10 +10,11 @@ from typing import Any
 from hashindex.errors import FormatVersionError, IndexNotFoundError
 from hashindex.limits import MAX_BITS, MAX_ROWS, MAX_TABLES
 from hashindex.store.files import METADATA, checksum, damaged, node_metadata
+from hashindex.store.migrations import migrate
 from hashindex.store.parts import Part
 from hashindex.validation import one_of, whole_number
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_SEGMENT_ROWS = 2**28
 VECTOR_TYPES = ("float32", "float16")
 _PARTITIONED_ROWS = 2**22  # a segment with vectors is sorted into cells in memory
@@ -30,12 +31,12 @@ class SegmentRecord:
     first_id: int | None  # where the ids count up from one number, and so are not stored
     key_bits: int  # 0 without tables
     live: Part | None = None  # the row mask, once a row is deleted
-    first_serial: int | None = None  # where those count up, and so are not stored
+    first_source_row: int | None = None  # where those count up, and so are not stored
 
     @classmethod
     def from_json(cls, fields: Any) -> "SegmentRecord":
         n_rows = whole_number(fields["n_rows"], "n_rows", 1, MAX_SEGMENT_ROWS)
-        first_id, source_row = fields["first_id"], fields["first_serial"]
+        first_id, source_row = fields["first_id"], fields["first_source_row"]
         return cls(
             Part.from_json(fields["part"]),
             n_rows,
@@ -43,7 +44,7 @@ class SegmentRecord:
             None if first_id is None else whole_number(first_id, "first_id", 0, 2**63 - n_rows),
             whole_number(fields["key_bits"], "key_bits", 0, 30),
             None if fields["live"] is None else Part.from_json(fields["live"]),
-            None if source_row is None else whole_number(source_row, "first_serial", 0, 2**62),
+            None if source_row is None else whole_number(source_row, "first_source_row", 0, 2**62),
         )
 
 
@@ -171,7 +172,7 @@ def _parse(path: Path, content: bytes) -> Manifest:
                 f"{path} has format version {fields['format_version']}, and this hashindex reads "
                 f"up to {FORMAT_VERSION}; upgrade hashindex"
             )
-        return Manifest.from_json(fields)
+        return Manifest.from_json(migrate(fields))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"is not a valid manifest ({error})") from None
 

@@ -29,7 +29,7 @@ def _write_ids(segment: NewSegment) -> None:
 
 def _write_rest(segment: NewSegment) -> None:
     draft, manifest, runs = segment.draft, segment.manifest, segment.runs
-    if manifest.sources and segment.first_serial is None:
+    if manifest.sources and segment.first_source_row is None:
         numbers = chain.from_iterable(run.source_row_batches(manifest) for run in runs)
         SourceRows.write(draft, segment.n_rows, numbers)
     for name in manifest.attributes:

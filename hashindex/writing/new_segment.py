@@ -41,9 +41,9 @@ class NewSegment:
         self.norms = Norms.declare(draft.create, manifest, self.n_rows)
         self.key_bits = 0  # until it has hash tables
         self.first_id = self._first_of([run.first_id for run in runs])
-        self.first_serial = None
+        self.first_source_row = None
         if manifest.sources:
-            self.first_serial = self._first_of([run.first_serial(manifest) for run in runs])
+            self.first_source_row = self._first_of([run.first_source_row(manifest) for run in runs])
 
     @cached_property
     def hasher(self) -> Hasher:
@@ -80,7 +80,7 @@ class NewSegment:
     def seal(self) -> SegmentRecord:
         part, n_rows = self.draft.seal(self.resources.for_rows(self.n_rows).threads), self.n_rows
         return SegmentRecord(
-            part, n_rows, n_rows, self.first_id, self.key_bits, None, self.first_serial
+            part, n_rows, n_rows, self.first_id, self.key_bits, None, self.first_source_row
         )
 
     def _first_of(self, firsts: list[int | None]) -> int | None:

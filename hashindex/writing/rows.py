@@ -34,12 +34,12 @@ class NewRows:
     def first_id(self) -> int | None:
         return self.ids + self.start if isinstance(self.ids, int) else None
 
-    def first_serial(self, manifest: Manifest) -> int:
+    def first_source_row(self, manifest: Manifest) -> int:
         """The rows' source is the manifest's last."""
         return sum(source.n_rows for source in manifest.sources[:-1]) + self.start
 
     def source_row_batches(self, manifest: Manifest) -> Iterator[Column]:
-        first = self.first_serial(manifest)
+        first = self.first_source_row(manifest)
         return (np.arange(*span) + first for span in spans(self.n_rows, columns.BATCH_ROWS))
 
     def split(self, size: int) -> list["NewRows"]:
@@ -90,8 +90,8 @@ class KeptRows:
         column = self.segment.attributes[name].values
         return (columns.take(column, rows) for rows in self.segment.row_batches(self.live))
 
-    def first_serial(self, manifest: Manifest) -> int | None:
-        return self.record.first_serial if self.live is None else None
+    def first_source_row(self, manifest: Manifest) -> int | None:
+        return self.record.first_source_row if self.live is None else None
 
     def source_row_batches(self, manifest: Manifest) -> Iterator[Column]:
         assert self.segment.source_rows

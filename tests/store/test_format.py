@@ -7,7 +7,7 @@ import oracle
 import pytest
 import sample_index as sample
 import zarr
-from stored import manifest_of, named_parts
+from stored import manifest_of, named_parts, verified_rows
 
 import hashindex as hi
 from hashindex.store.manifest import FORMAT_VERSION
@@ -41,17 +41,32 @@ def test_zarr_reads_every_array_without_a_warning(tmp_path):
     assert np.flatnonzero(live).tolist() == LIVE.tolist()
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(folder.name for folder in sample.FOLDER.glob("version-*")))
 def committed(request, tmp_path):
     """Opens a copy of one of a version's indexes."""
 
     def open_copy(name):
-        folder = sample.FOLDER / f"version-{request.param}" / name
+        folder = sample.FOLDER / request.param / name
         index = hi.open(shutil.copytree(folder, tmp_path / name))
         index.verify()
         return index
 
     return open_copy
+
+
+@pytest.mark.parametrize("name", sample.WRITERS)
+def test_an_index_of_version_1_is_read_as_it_is_until_a_write(tmp_path, name):
+    def contents():
+        return {file: file.is_dir() or file.read_bytes() for file in path.rglob("*")}
+
+    path = shutil.copytree(sample.FOLDER / "version-1" / name, tmp_path / name)
+    before, index = contents(), hi.open(path)
+    rows = verified_rows(path)
+    assert index.info()["format_version"] == 1
+    assert contents() == before
+    index.delete(rows[0][0])
+    assert index.info()["format_version"] == FORMAT_VERSION == 2
+    assert verified_rows(path) == rows[1:]
 
 
 def test_a_committed_index_still_works(committed):

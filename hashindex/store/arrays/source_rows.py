@@ -23,8 +23,8 @@ class SourceRows:
         if not manifest.sources:
             reader.ignore(_NUMBERS)  # a later add brought rows that no file holds
             return None
-        if record.first_serial is not None:
-            return SourceRows(record.first_serial)
+        if record.first_source_row is not None:
+            return SourceRows(record.first_source_row)
         return SourceRows(reader.require(_NUMBERS, "int64", (record.n_rows,)))
 
     @staticmethod
