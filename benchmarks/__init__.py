@@ -1,1 +1,1 @@
-"""Benchmarks, each run from the repository root as `python -m benchmarks.<name>`."""
+"""Benchmarks, each a package that `python -m benchmarks NAME` runs from the repository root."""

@@ -1,1 +1,1 @@
-"""hashindex beside Faiss and USearch. Run as `python -m benchmarks.speed`."""
+"""The Hamming engine beside Faiss and USearch."""

@@ -1,6 +1,6 @@
 """Runs the speed benchmarks and writes their tables and plots into docs/performance.md.
 
-    python -m benchmarks.speed [SECTION...]
+    python -m benchmarks speed [SECTION...]
 
 With no section it runs them all. The first run also builds about 35 GB of indexes and arrays in
 the cache folder; `--prepare` does only that.
@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.report import hardware, write_section
-from benchmarks.speed import commands, duplicates, lookups, scale, scans
+from benchmarks.speed import commands, duplicates, end_to_end, lookups, scale, scans
 
 SECTIONS = {
     "scan": scans.top_ten,
@@ -28,17 +28,18 @@ SECTIONS = {
     "filters": duplicates.filters,
     "encoding": commands.encoding,
     "command-line": commands.command_line,
+    "end-to-end": end_to_end.main_job,
     "growth": scale.growth,
     "out-of-core": scale.out_of_core,
 }
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--prepare", action="store_true", help="only build what is searched")
     parser.add_argument("--pdq", type=Path, help="a folder of vPDQ lists, for the section `kinds`")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}")
     if options.prepare:
@@ -48,10 +49,6 @@ def main():
         return
     scans.warm_up()
     for name in options.sections or SECTIONS:
-        arguments = [options.pdq] if name == "kinds" else []
-        write_section("performance.md", name, SECTIONS[name](*arguments))
+        extra = [options.pdq] if name == "kinds" else []
+        write_section("performance.md", name, SECTIONS[name](*extra))
     write_section("performance.md", "hardware", hardware("faiss-cpu", "usearch"))
-
-
-if __name__ == "__main__":
-    main()

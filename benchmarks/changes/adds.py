@@ -1,6 +1,6 @@
 """What 10,000 single-row adds cost, and what they leave searches with.
 
-python -m benchmarks.adds
+python -m benchmarks changes adds
 """
 
 import argparse
@@ -62,12 +62,12 @@ def compare_searches(grown, fresh, queries):
     return table(["Search", "After the adds, µs a query", "Fresh build", "Ratio"], rows)
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--adds", type=int, default=10_000)
     parser.add_argument("--folder", help="a folder on the disk to measure")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     rng = np.random.default_rng(0)
     codes = rng.integers(0, 256, (options.rows + options.adds, 8), dtype=np.uint8)
     queries = codes[rng.integers(len(codes), size=N_QUERIES)] ^ np.eye(1, 8, dtype=np.uint8)
@@ -84,7 +84,3 @@ def main():
         f"each one bit from a stored code, with equal answers. {hardware()}"
     )
     write_section("changes.md", "adds", f"{adds}\n\n{searches}\n\n{method}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Times each feature in the library and as a command, and writes docs/feature-times.md.
 
-    python -m benchmarks.features [SECTION...] [--rows N...]
+    python -m benchmarks features [SECTION...] [--rows N...]
 
 With no section it runs them all. It needs 6 GB of temporary files. With `--rows` it only prints.
 """
@@ -24,7 +24,7 @@ import xxhash
 from numpy.testing import assert_array_equal, assert_equal
 
 import hashindex as hi
-from benchmarks.feature_data import ATTRIBUTES, DIMENSIONS, Collection
+from benchmarks.features.data import ATTRIBUTES, DIMENSIONS, Collection
 from benchmarks.report import hardware, table, write_section
 from benchmarks.speed.commands import HASHINDEX
 from benchmarks.speed.scale import watched
@@ -322,11 +322,11 @@ _OF_CODES = builds, searches, outputs, exports, writes, groups
 SECTIONS = {each.__name__: each for each in (*_OF_CODES, fits, hashers, neighbors, evaluation)}
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--rows", type=int, nargs="+", help="other row counts, from 1,000")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}")
     results = {name: defaultdict(list) for name in options.sections or SECTIONS}
@@ -342,7 +342,3 @@ def main():
             rows = [line for lines in by_feature.values() for line in lines]
             write_section("feature-times.md", name, table(HEADER, rows))
         write_section("feature-times.md", "hardware", hardware("faiss-cpu", "pyarrow"))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Kills a writer under live readers, and damages an index, at random. Fails at the first fault.
 
-python -m benchmarks.stress
+python -m benchmarks changes stress
 
 Children are forked from a parent that has loaded the kernels, so this needs Linux or macOS.
 """
@@ -256,12 +256,12 @@ def damage_files(folder, n_damages, seed):
     return counts
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1_000)
     parser.add_argument("--damages", type=int, default=1_000)
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         kills = kill_writers(Path(folder), options.kills, options.seed)
         damages = damage_files(Path(folder), options.damages, options.seed)
@@ -270,7 +270,3 @@ def main():
     rows = table(["Event", "Count"], [(name, f"{count:,}") for name, count in counts])
     outcome = "No row was lost, no process crashed, and every damage was reported."
     write_section("changes.md", "stress", f"{rows}\n\n{outcome} {hardware()}")
-
-
-if __name__ == "__main__":
-    main()

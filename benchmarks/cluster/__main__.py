@@ -1,6 +1,6 @@
 """Builds and searches on a Dask cluster of two one-core workers, and projects the costs.
 
-python -m benchmarks.cluster
+python -m benchmarks cluster
 
 Workers are pinned to a core each, so this needs Linux.
 """
@@ -144,15 +144,11 @@ def run(folder):
     write_section("scaling.md", "projection", project(folder, build_times, ranking_seconds))
 
 
-def main():
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="where to keep the inputs between runs")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.folder or Path(temporary)
         folder.mkdir(exist_ok=True)
         run(folder)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Times each input format beside the library that people read it with.
 
-python -m benchmarks.reading [--text-rows N] [--vector-rows N] [--only WORD] [--folder PATH]
+python -m benchmarks reading [--text-rows N] [--vector-rows N] [--only WORD] [--folder PATH]
 
 With the default rows and every format, it writes the table of docs/inputs.md.
 """
@@ -179,20 +179,20 @@ def read_all(case: Case, path: Path, check: bool = False) -> None:
     )
 
 
-def main() -> None:
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text-rows", type=int, default=TEXT_ROWS)
     parser.add_argument("--vector-rows", type=int, default=VECTOR_ROWS)
     parser.add_argument("--only", default="", help="a word in the format's title")
     parser.add_argument("--folder", type=Path, help="keep the generated files here, and reuse them")
-    arguments = parser.parse_args()
+    options = parser.parse_args(arguments)
     pa.set_cpu_count(thread_count(None))
     rows = []
     with contextlib.ExitStack() as stack:
-        folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
-        for case in (*text_cases(arguments.text_rows), *vector_cases(arguments.vector_rows)):
-            if arguments.only.lower() not in case.title.lower():
+        for case in (*text_cases(options.text_rows), *vector_cases(options.vector_rows)):
+            if options.only.lower() not in case.title.lower():
                 continue
             if not (path := folder / f"{len(case.expected)}-{case.file}").exists():
                 case.write(path)
@@ -202,11 +202,7 @@ def main() -> None:
             times = duration(ours), case.peer, duration(theirs), gain(theirs / ours)
             rows.append([case.title, f"{len(case.expected):,}", *times])
     text = table(["Format", "Rows", "hashindex", "Peer", "Its time", "Gain"], rows)
-    if arguments.only or (arguments.text_rows, arguments.vector_rows) != (TEXT_ROWS, VECTOR_ROWS):
+    if options.only or (options.text_rows, options.vector_rows) != (TEXT_ROWS, VECTOR_ROWS):
         print(text)
     else:
         write_section("inputs.md", "reading", f"{text}\n\n{hardware('pyarrow', 'zarr', 'h5py')}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """The main job through the command line: Fashion-MNIST from a chunked Zarr array, and a scan.
 
-Run as `python -m benchmarks.end_to_end`. It fails if a result is under its floor.
+It fails if a result is under its floor.
 """
 
 import io
@@ -11,7 +11,7 @@ import numpy as np
 import zarr
 
 from benchmarks import datasets
-from benchmarks.report import table, write_section
+from benchmarks.report import table
 from benchmarks.speed import peers
 from benchmarks.speed.commands import HASHINDEX, run
 from benchmarks.speed.corpora import Corpus
@@ -58,7 +58,6 @@ def scan(folder):
     )
 
 
-if __name__ == "__main__":
+def main_job():
     with tempfile.TemporaryDirectory() as name:
-        text = f"{learn_and_search(Path(name))}\n\n{scan(Path(name))}"
-    write_section("performance.md", "end-to-end", text)
+        return f"{learn_and_search(Path(name))}\n\n{scan(Path(name))}"

@@ -5,7 +5,7 @@ import shutil
 from statistics import geometric_mean, mean
 
 from benchmarks import datasets, report
-from benchmarks import quality_runs as runs
+from benchmarks.quality import runs
 from hashindex.evaluation.results import Evaluation, Score
 
 SEEDS = (0, 1, 2)
@@ -147,14 +147,15 @@ def timing():
 
 PARTS = {part.__name__: part for part in (recall, ablation, paper, classes, curves, faiss, timing)}
 
-if __name__ == "__main__":
+
+def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--fresh", action="store_true", help="forget every earlier measurement")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
+    options = parser.parse_args(arguments)
+    if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
-    if arguments.fresh:
+    if options.fresh:
         shutil.rmtree(runs.FOLDER, ignore_errors=True)
-    for part in arguments.parts or PARTS:
+    for part in options.parts or PARTS:
         report.write_section("quality.md", part, PARTS[part]())

@@ -1,0 +1,1 @@
+"""The cost of many small adds, and a stress test of kills and damage."""

@@ -1,0 +1,1 @@
+"""Builds and searches on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The time and memory of each feature, in the library and as a command."""

@@ -1,0 +1,1 @@
+"""How well the codes of each method find neighbours and classes."""

@@ -1,0 +1,1 @@
+"""Each input format, beside the library that people read it with."""
