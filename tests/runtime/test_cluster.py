@@ -360,7 +360,8 @@ def test_input_that_cannot_travel_to_a_worker(client):
 def test_a_scheduler_that_stops_during_a_search(index):
     with local_cluster(n_workers=0) as cluster, ThreadPoolExecutor(1) as pool:
         with dask.config.set({"distributed.comm.timeouts.connect": "0.5s"}):
-            refusal = run("search", index.path, "0" * 12, "--scheduler", cluster.scheduler_address)
+            line = ["search", index.path, "0" * 12, "--scheduler", cluster.scheduler_address]
+            refusal = run(line, status=1)
         assert "has no workers" in refusal.stderr
         with Client(cluster.scheduler_address, timeout=1, set_as_default=False) as waiting:
             search = pool.submit(index.search, CODES[:5], executor=waiting)
