@@ -3,6 +3,7 @@
 import argparse
 import ast
 import importlib
+import sys
 from pathlib import Path
 
 from benchmarks import report
@@ -35,6 +36,7 @@ def main():
     package = importlib.import_module(f"benchmarks.{options.name}")
     if not hasattr(package, "main"):
         package = importlib.import_module(f"{package.__name__}.__main__")
+    sys.argv[0] = f"{parser.prog} {options.name}"  # for its usage line
     package.main(options.arguments)
 
 
