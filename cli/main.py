@@ -59,6 +59,14 @@ def _drop_unwritable_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _exit_if_work_is_left(status: int) -> None:
+    """Python would wait for the step of training that Ctrl-C left behind, which writes nothing."""
+    from hashindex.runtime.interrupts import is_work_left_behind
+
+    if is_work_left_behind():
+        os._exit(status)
+
+
 class _Verbs(click.Group):
     """Ends an expected failure or Ctrl-C with one line, and a closed pipe with none."""
 
@@ -75,6 +83,7 @@ class _Verbs(click.Group):
             raise click.ClickException(" ".join(str(error).splitlines())) from None
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
+            _exit_if_work_is_left(130)
             context.exit(130)
         except MemoryError:
             raise click.ClickException(

@@ -1,6 +1,7 @@
 """`evaluate`: compares methods and code lengths on the user's own vectors."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from hashindex.evaluation import truth
 from hashindex.evaluation.entrants import as_list, entrants
 from hashindex.evaluation.holdout import Remainder
 from hashindex.evaluation.rankings import ASYMMETRIC_LEVELS
-from hashindex.evaluation.results import Evaluation
+from hashindex.evaluation.results import Evaluation, Score
 from hashindex.evaluation.trial import Trial
 from hashindex.hashers.space import widened
 from hashindex.learning.job import Job
+from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, format_size, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
@@ -103,14 +105,19 @@ def evaluate(
     classes = _classes(labels, query_labels, source.n_rows, n_queries, held)
     vectors = queries.read(0, n_queries) if held is None else source.take(held, half_budget)
     widened(vectors, unit, held, "query" if held is None else "row")  # refuses zero vectors
-    if neighbors is None:
-        pairs = truth.exact_neighbors(base, vectors, n_neighbors, metric, half_budget // 2, job)
-    else:
-        pairs = truth.listed_neighbors(
-            neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors
-        )
-    trial = Trial(base, vectors, classes, pairs, n_neighbors, half_budget // 2, max_memory, job)
-    scores = [trial.score(name, hasher, scoring, depths, radius) for name, hasher in hashers]
+
+    def score_all(progress: Progress) -> list[Score]:
+        own_job, read_bytes = replace(job, progress=progress), half_budget // 2
+        if neighbors is None:
+            pairs = truth.exact_neighbors(base, vectors, n_neighbors, metric, read_bytes, own_job)
+        else:
+            pairs = truth.listed_neighbors(
+                neighbors, neighbors_array, n_queries, base.n_rows, n_neighbors
+            )
+        trial = Trial(base, vectors, classes, pairs, n_neighbors, read_bytes, max_memory, own_job)
+        return [trial.score(name, hasher, scoring, depths, radius) for name, hasher in hashers]
+
+    scores = run_interruptibly(score_all, progress)
     relevance = "neighbors" if classes is None else "labels"
     return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
 

@@ -12,6 +12,7 @@ from hashindex.errors import InputError, NotFittedError
 from hashindex.hashers.decoder import Decoder
 from hashindex.hashers.encoders import Encoder, Model, Planes
 from hashindex.limits import MAX_BITS
+from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_split, run_tasks, spans, thread_count
@@ -69,14 +70,18 @@ class Hasher(ABC):
         checked = self.checked()
         source = open_vectors(X)
         n_bits = checked.code_length(source.width)
-        with start_training(
-            checked, source, n_bits, max_memory, threads, progress, executor
-        ) as training:
-            learned = checked._learn(training)
-            model = {name: np.array(part, np.float32, order="C") for name, part in learned.items()}
-            (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
-            encoder = kind(training.space, model, n_bits)
-            decoder = Decoder.fit(encoder, training, checked.metric or "l2")
+
+        def train(progress: Progress) -> tuple[Encoder, Decoder]:
+            with start_training(
+                checked, source, n_bits, max_memory, threads, progress, executor
+            ) as training:
+                learned = checked._learn(training).items()
+                model = {name: np.array(part, np.float32, order="C") for name, part in learned}
+                (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
+                encoder = kind(training.space, model, n_bits)
+                return encoder, Decoder.fit(encoder, training, checked.metric or "l2")
+
+        encoder, decoder = run_interruptibly(train, progress)
         self._adopt(encoder, decoder, checked.get_params())
         return self
 
