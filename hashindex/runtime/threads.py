@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hashindex.runtime.machine import usable_processors
 from hashindex.validation import whole_number
@@ -94,16 +94,37 @@ def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
     return ((first, min(first + size, stop)) for first in range(start, stop, size))
 
 
+class _Once(Generic[T]):
+    """A task that runs on its first call. A later one waits for the same outcome."""
+
+    def __init__(self, task: Callable[[], T]) -> None:
+        self._task: Callable[[], T] | None = task
+        self._lock = threading.Lock()
+        self._error: BaseException | None = None
+
+    def __call__(self) -> T:
+        with self._lock:
+            task, self._task = self._task, None
+            if task:
+                try:
+                    self._result = task()
+                except BaseException as error:
+                    self._error = error
+        if self._error:
+            raise self._error
+        return self._result
+
+
 def _submit(task: Callable[[], T]) -> Future[T]:
+    once = _Once(task)
     try:
-        return _pool().submit(task)
-    except RuntimeError as error:
-        if "cannot schedule" not in str(error):
-            raise
-    # Python shuts pools down when the main thread ends, though other threads may go on searching.
-    future: Future[T] = Future()
-    future.set_result(task())
-    return future
+        return _pool().submit(once)
+    except RuntimeError:
+        # Python shuts pools down when the main thread ends, though other threads may go on
+        # searching. Or no thread could start, and then the task is in the pool's queue as well.
+        future: Future[T] = Future()
+        future.set_result(once())
+        return future
 
 
 def _next_result(pending: deque[Future[T]]) -> T:
