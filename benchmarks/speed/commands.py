@@ -15,7 +15,7 @@ from benchmarks.report import table
 from benchmarks.speed.corpora import learned
 from benchmarks.speed.scans import M, uniform
 from benchmarks.timing import duration, fastest, overhead
-from hashindex.hashers.encoders import BentPlanes
+from hashindex.hashers.encoders import BentHyperplanes
 from hashindex.runtime.threads import spans, thread_count
 
 HASHINDEX = Path(sys.executable).with_name("hashindex")
@@ -51,7 +51,7 @@ def encoding():
         np.testing.assert_array_equal(codes, hasher.transform(vectors))
         source = f"{name}, {'zstd' if compressors else 'raw'}"
         times = map(duration, (ours, reading, product))
-        bent = "yes" if isinstance(hasher.encoder_, BentPlanes) else "no"
+        bent = "yes" if isinstance(hasher.encoder_, BentHyperplanes) else "no"
         rows.append(
             [source, f"{n_bits:,}", bent, *times, overhead(ours / max(reading, product), 1.5)]
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from hashindex.evaluation.truth import Pairs
+from hashindex.evaluation.truth import TrueNeighbors
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.decoder import float_bits
 from hashindex.kernels.hamming.histograms import count_estimates
@@ -32,7 +32,9 @@ class Ranking(ABC):
         self._threads = threads
 
     @abstractmethod
-    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+    def add(
+        self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: TrueNeighbors
+    ) -> None:
         """Count a batch of rows, which `near` numbers from 0."""
 
 
@@ -41,7 +43,9 @@ class HammingRanking(Ranking):
         super().__init__(len(queries), hasher.n_bits_ + 1, threads)
         self._codes = hasher.encode(queries, queries=True, threads=threads)
 
-    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+    def add(
+        self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: TrueNeighbors
+    ) -> None:
         n_bits = self.rows.shape[1] - 1
         rows, alike = distance_counts(self._codes, codes, n_bits, self._threads, labels)
         self.rows += rows
@@ -65,7 +69,9 @@ class AsymmetricRanking(Ranking):
         sums = np.einsum("ij,ij->i", bits, self._weights).astype(np.int64)
         self._centres = sums + (norms >> self._shifts)
 
-    def add(self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: Pairs) -> None:
+    def add(
+        self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: TrueNeighbors
+    ) -> None:
         counts = np.zeros((len(self.rows), 2 * ASYMMETRIC_LEVELS), np.int64)
 
         def count(first: int, bits: np.ndarray, norms: np.ndarray, start: int, stop: int) -> None:

@@ -73,7 +73,7 @@ class Evaluation:
         ]
         first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
         return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+            "  ".join([name.ljust(first), *map(str.rjust, texts, widths)]) for name, *texts in lines
         )
 
     def plot(self, path: str | PathLike[str]) -> None:

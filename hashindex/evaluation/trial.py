@@ -9,7 +9,7 @@ import numpy as np
 from hashindex.evaluation import metrics
 from hashindex.evaluation.rankings import AsymmetricRanking, HammingRanking, Labels, Ranking
 from hashindex.evaluation.results import Score
-from hashindex.evaluation.truth import Pairs
+from hashindex.evaluation.truth import TrueNeighbors
 from hashindex.hashers.base import Hasher
 from hashindex.learning.hamming import unlabelled
 from hashindex.learning.job import Job
@@ -26,7 +26,7 @@ class Trial:
     source: Source
     queries: np.ndarray
     labels: Labels | None
-    neighbors: Pairs
+    neighbors: TrueNeighbors
     n_neighbors: int
     read_bytes: int
     max_memory: int | str

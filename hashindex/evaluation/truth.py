@@ -22,21 +22,21 @@ _MOST_TIES = 4_096  # rows kept beyond the k nearest for being exactly as near a
 _ROUNDING = 1e-5  # bounds the error of a float32 score, relative to the squared lengths in it
 
 
-class Pairs(NamedTuple):
+class TrueNeighbors(NamedTuple):
     """Queries and their true neighbours, sorted by row."""
 
     queries: np.ndarray
     rows: np.ndarray
 
     @classmethod
-    def sorted(cls, queries: np.ndarray, rows: np.ndarray) -> "Pairs":
+    def sorted(cls, queries: np.ndarray, rows: np.ndarray) -> "TrueNeighbors":
         order = np.argsort(rows, kind="stable")
         return cls(queries[order], rows[order])
 
-    def between(self, start: int, stop: int) -> "Pairs":
+    def between(self, start: int, stop: int) -> "TrueNeighbors":
         """Those of some rows, which are numbered from 0 again."""
         first, last = np.searchsorted(self.rows, [start, stop])
-        return Pairs(self.queries[first:last], self.rows[first:last] - start)
+        return TrueNeighbors(self.queries[first:last], self.rows[first:last] - start)
 
 
 class _Search:
@@ -100,7 +100,7 @@ class _Search:
 
 def exact_neighbors(
     source: Source, queries: np.ndarray, k: int, metric: str, max_bytes: int, job: Job
-) -> Pairs:
+) -> TrueNeighbors:
     """Each query's k nearest rows, with any that tie with the k-th, in one pass over the source."""
     unit, by_product = metric == "cosine", metric == "ip"
     exact = widened(queries, unit)
@@ -119,12 +119,12 @@ def exact_neighbors(
                 pass
             job.progress("exact search", first + stop, source.n_rows)
     found = zip(*(search.pairs() for search in searches), strict=True)
-    return Pairs.sorted(*map(np.concatenate, found))
+    return TrueNeighbors.sorted(*map(np.concatenate, found))
 
 
 def listed_neighbors(
     neighbors: Any, array: str | None, n_queries: int, n_rows: int, k: int
-) -> Pairs:
+) -> TrueNeighbors:
     """The first k columns of a matrix of row numbers, given as an array or a path."""
     matrix = open_matrix(locate(neighbors) if is_path(neighbors) else neighbors, array)
     if matrix.dtype.kind not in "iu" or len(matrix.shape) != 2 or matrix.shape[0] != n_queries:
@@ -144,7 +144,7 @@ def listed_neighbors(
             f"row {wrong.argmax():,} of neighbors must hold distinct row numbers from 0 to "
             f"{n_rows - 1:,}; check that it belongs to this source"
         )
-    return Pairs.sorted(np.repeat(np.arange(n_queries), k), rows.ravel())
+    return TrueNeighbors.sorted(np.repeat(np.arange(n_queries), k), rows.ravel())
 
 
 def read_labels(labels: Any, name: str, count: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hashindex.errors import InputError, NotFittedError
 from hashindex.hashers.decoder import Decoder
-from hashindex.hashers.encoders import Encoder, Model, Planes
+from hashindex.hashers.encoders import Encoder, Hyperplanes, Model
 from hashindex.limits import MAX_BITS
 from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
@@ -49,7 +49,7 @@ class Hasher(ABC):
     random_state: int | None = 0
     train_size: int | str | None = None
 
-    encoders: ClassVar[tuple[type[Encoder], ...]] = (Planes,)
+    encoders: ClassVar[tuple[type[Encoder], ...]] = (Hyperplanes,)
     streams: ClassVar[bool] = False  # whether train_size="all" is possible
     for_decoding: ClassVar[bool] = False  # whether the codes are not meant for Hamming distance
 

@@ -67,7 +67,7 @@ class Encoder:
         """Arrange the model's arrays for the kernels."""
 
 
-class Planes(Encoder):
+class Hyperplanes(Encoder):
     """A bit is set where `rows @ weights + offsets` is above zero."""
 
     SHAPES: ClassVar = {"weights": ("dimensions", "bits"), "offsets": ("bits",)}
@@ -85,20 +85,20 @@ class Planes(Encoder):
             raise zero_vector_error(first_row + zero_row)
 
 
-class TwoSidedPlanes(Planes):
+class TwoSidedHyperplanes(Hyperplanes):
     """Queries have hyperplanes of their own."""
 
-    SHAPES: ClassVar = Planes.SHAPES | {"query_weights": ("dimensions", "bits")}
+    SHAPES: ClassVar = Hyperplanes.SHAPES | {"query_weights": ("dimensions", "bits")}
 
     def _lay_out(self) -> None:
         super()._lay_out()
         self._query_output = Affine.of(self.model["query_weights"], self.model["offsets"])
 
 
-class BentPlanes(Planes):
+class BentHyperplanes(Hyperplanes):
     """Each projection also has a term from one layer of rectified units."""
 
-    SHAPES: ClassVar = Planes.SHAPES | {
+    SHAPES: ClassVar = Hyperplanes.SHAPES | {
         "hidden_weights": ("dimensions", "units"),
         "hidden_offsets": ("units",),
         "output_weights": ("units", "bits"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.encoders import BentPlanes, Encoder, Model, Planes, through_mean
+from hashindex.hashers.encoders import BentHyperplanes, Encoder, Hyperplanes, Model, through_mean
 from hashindex.validation import one_of, whole_number
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class RefinedHasher(Hasher):
     hidden_units: int | None = None
 
     objectives: ClassVar[tuple[str, ...]] = ("neighbors", "paper")
-    encoders: ClassVar[tuple[type[Encoder], ...]] = (Planes, BentPlanes)
+    encoders: ClassVar[tuple[type[Encoder], ...]] = (Hyperplanes, BentHyperplanes)
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -52,11 +52,11 @@ class RefinedHasher(Hasher):
 
     def _learn_neighbors(self, training: "Training") -> Model:
         from hashindex.learning.refinement import MOST_BITS, refine
-        from hashindex.learning.rotation import itq_planes
+        from hashindex.learning.rotation import itq_hyperplanes
 
         n_bits, job = training.n_bits, training.job
         subspace = training.subspace()
-        start = itq_planes(subspace, n_bits, job)  # exactly those of ITQ with the same seed
+        start = itq_hyperplanes(subspace, n_bits, job)  # exactly those of ITQ with the same seed
         if n_bits > MOST_BITS:
             if self.hidden_units or training.streamed:
                 raise InputError(

@@ -20,32 +20,32 @@ def balanced_subspaces(rows: np.ndarray, count: int, least: int, job: Job) -> li
     sizes = np.log(variances + 1e-12)
     totals, members = np.zeros(count), []
     for first in range(0, len(sizes) - count + 1, count):
-        # In each deal, the poorest subspace so far takes the largest axis.
+        # The largest of the next axes goes to the subspace with the least variance so far.
         members.append(first + np.argsort(np.argsort(totals, kind="stable")))
         totals += sizes[members[-1]]
     return [axes[:, chosen] for chosen in np.transpose(members)]
 
 
-def affine_cells(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A centre for each 0/1 label, trading quantisation error against distortion.
+def affine_codewords(rows: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """A codeword for each pattern of bits, trading quantisation error against distortion.
 
-    Distortion is the squared gap between two cells' distance and a scale times the root of their
-    labels' Hamming distance, weighted by both cells' shares of the rows.
+    Distortion is the squared gap between two codewords' distance and a scale times the root of
+    their patterns' Hamming distance, weighted by both codewords' shares of the rows.
     """
-    n_cells, n_bits = labels.shape
+    n_codewords, n_bits = patterns.shape
     side = 2 * np.abs(rows[:, :n_bits]).mean()  # of the best cube on the leading axes
-    targets = side * np.sqrt((labels[:, None] != labels).sum(axis=2))
-    centres = np.zeros((n_cells, rows.shape[1]), np.float32)
-    centres[:, :n_bits] = side * (labels - 0.5)
+    targets = side * np.sqrt((patterns[:, None] != patterns).sum(axis=2))
+    codewords = np.zeros((n_codewords, rows.shape[1]), np.float32)
+    codewords[:, :n_bits] = side * (patterns - 0.5)
     for _ in range(_ROUNDS):
-        cells = (rows @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
-        sums, sizes = cell_sums(rows, cells, n_cells)
+        nearest = (rows @ codewords.T - np.square(codewords).sum(axis=1) / 2).argmax(axis=1)
+        sums, sizes = cell_sums(rows, nearest, n_codewords)
         shares = (sizes + 1e-3) / len(rows)
         weights = 2 * _AFFINITY_WEIGHT * np.outer(shares, shares)
         system = np.linalg.inv(np.diag(shares + weights.sum(axis=1)) - weights)
         for _ in range(_INNER_STEPS):  # stress majorisation, which never raises the cost
-            gaps = centres[:, None] - centres
+            gaps = codewords[:, None] - codewords
             pulls = weights * targets / np.maximum(np.linalg.norm(gaps, axis=2), 1e-9)
             right_side = sums / len(rows) + np.einsum("ij,ijk->ik", pulls, gaps)
-            centres = (system @ right_side).astype(np.float32)
-    return centres
+            codewords = (system @ right_side).astype(np.float32)
+    return codewords

@@ -9,8 +9,8 @@ from hashindex.learning.neighbors import squared_norms
 from hashindex.runtime.threads import even_spans
 
 _JOINT_BITS = 1_024  # longer codes are decoded in parts, whose results are averaged
-# A row far outside the codes' reach shares its error with the queries near it. Charged for all of
-# that, it would rank below every other row for them. The usual row has a squared length of 1.
+# A row that decodes badly has much the same error as the queries near it. If its norm held all of
+# that error, it would rank last for them, so the error is capped at a usual row's squared length.
 _MOST_ERROR = 1.0
 _RIDGE = 0.25  # in rows
 _QUERIES, _CANDIDATES, _NEIGHBORS = 512, 48, 4

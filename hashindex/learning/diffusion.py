@@ -13,7 +13,7 @@ from hashindex.learning.job import Job
 from hashindex.learning.neighbors import directions_of
 from hashindex.learning.network import Network
 from hashindex.learning.pca import Subspace
-from hashindex.learning.rotation import itq_planes, itq_rotation, random_rotation
+from hashindex.learning.rotation import itq_hyperplanes, itq_rotation, random_rotation
 
 _LEAST_ROWS = 32
 _GRAPH_AXES = 128
@@ -30,9 +30,9 @@ _RATE = 0.05
 def learn_clusters(
     subspace: Subspace, n_bits: int, n_units: int, job: Job
 ) -> dict[str, np.ndarray]:
-    """A model under which rows of one cluster share most bits. Uses up the subspace's rows."""
+    """A model under which rows of one cluster share most bits. Overwrites the subspace's rows."""
     if len(subspace.rows) < _LEAST_ROWS:
-        weights = subspace.axes @ itq_planes(subspace, n_bits, job)
+        weights = subspace.axes @ itq_hyperplanes(subspace, n_bits, job)
         return {"weights": weights, "offsets": np.zeros(n_bits)}
     rows, axes, _ = subspace.evened()
     # Directions tell kinds apart better than lengths do. The constant keeps rows on one ray apart.

@@ -1,8 +1,8 @@
 """Parallel work whose result does not depend on the number of threads.
 
 Threaded BLAS rounds differently for each thread count, and training amplifies the last bit. So
-BLAS runs serially, on blocks whose sizes follow from the data's shape alone, and the blocks'
-results are combined in order.
+BLAS runs on one thread, on blocks whose sizes follow from the data's shape alone, and the
+blocks' results are combined in order.
 """
 
 import operator

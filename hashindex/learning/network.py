@@ -66,13 +66,13 @@ class Network:
 
     def arrays(self, axes: np.ndarray) -> dict[str, np.ndarray]:
         """The model for vectors whose rows were `vectors @ axes`."""
-        planes = {
+        hyperplanes = {
             "weights": axes @ self.weights,
             "offsets": self.offsets - self.centre @ self.output,
         }
         if not self.output.size:
-            return planes
-        return planes | {
+            return hyperplanes
+        return hyperplanes | {
             "hidden_weights": axes[:, : self._n_inputs] @ self.hidden,
             "hidden_offsets": self.hidden_offsets,
             "output_weights": self.output,

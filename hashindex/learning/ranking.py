@@ -28,7 +28,7 @@ def train_to_rank(
     network: Network, rows: np.ndarray, neighbors: np.ndarray, n_steps: int, job: Job
 ) -> None:
     """Change `network` so that `neighbors[i]` rank early for row i."""
-    # Few rows get a small batch, lest a row's neighbours turn up among those it must reject.
+    # With few rows the batch is small, or a row's neighbours would be among its negatives.
     n_groups = _SHARDS * max(1, min(_GROUPS, len(neighbors) // 32) // _SHARDS)
     descent = Adam(network.parameters, [_RATE * scale for scale in network.scales], n_steps)
     for step in job.steps("refining", n_steps):

@@ -17,13 +17,13 @@ _LEAST_ROWS = 128
 _HELD_OUT_ROWS = 1024
 _NEIGHBORS = 16
 _ROWS_A_STEP = 128
-_LEAST_STEPS = 300  # except on samples so small that they would be learned by heart
+_LEAST_STEPS = 300  # except on samples so small that they would be overfitted
 
 
 def refine(
     subspace: Subspace, start: np.ndarray, fallback: np.ndarray, n_units: int, job: Job
 ) -> dict[str, np.ndarray]:
-    """A model refined from the hyperplanes `start`. Uses up the subspace's rows.
+    """A model refined from the hyperplanes `start`. Overwrites the subspace's rows.
 
     Where held-out rows find their neighbours better by the hyperplanes `fallback`, as on data with
     no structure to learn, those are the model.
@@ -52,7 +52,7 @@ def refine(
         shares = share_ranked_within(counts, 100) + share_ranked_within(counts, 25) / 4
         return float(np.take_along_axis(shares, distances, 1).mean())
 
-    planes = fallback / stretch[:, None]
-    if recall(lambda rows: network.forward(rows)[0]) > recall(lambda rows: rows @ planes):
+    hyperplanes = fallback / stretch[:, None]
+    if recall(lambda rows: network.forward(rows)[0]) > recall(lambda rows: rows @ hyperplanes):
         return network.arrays(axes)
     return plain

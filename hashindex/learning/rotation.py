@@ -44,7 +44,7 @@ def itq_rotation(rows: np.ndarray, n_bits: int, job: Job, rounds: int = _ITQ_ROU
     return rotation
 
 
-def itq_planes(subspace: Subspace, n_bits: int, job: Job) -> np.ndarray:
+def itq_hyperplanes(subspace: Subspace, n_bits: int, job: Job) -> np.ndarray:
     """ITQ's hyperplanes, in the subspace's coordinates."""
     rotation = itq_rotation(subspace.rows[:, :n_bits], n_bits, job)
     return np.pad(rotation, ((0, subspace.rows.shape[1] - len(rotation)), (0, 0)))

@@ -180,10 +180,10 @@ def run_on_worker(version: str, task: Any) -> tuple[Any, Exception | None]:
 
 
 def run_beside_worker(version: str, task: bytes) -> tuple[Any, Exception | None]:
-    from hashindex.runtime.worker_process import call_in_annex
+    from hashindex.runtime.worker_process import call_in_child
 
     try:
-        return call_in_annex(run_on_worker, version, task)
+        return call_in_child(run_on_worker, version, task)
     except ClusterError as error:
         return None, error
 
@@ -202,7 +202,7 @@ def _missing_file(error: BaseException | None) -> FileNotFoundError | None:
 
 
 def _lost_cluster(error: BaseException) -> ClusterError:
-    if type(error).__name__ == "KilledWorker":
+    if (dask := sys.modules.get("distributed")) and isinstance(error, dask.KilledWorker):
         return ClusterError(
             "a task killed each worker that tried it; give the workers more memory, "
             "or lower max_memory"

@@ -20,26 +20,26 @@ _ATTEMPTS = 3
 _idle: "list[subprocess.Popen[bytes]]" = []  # at most one for each of the worker's threads
 
 
-def call_in_annex(function: Any, *arguments: Any) -> Any:
-    """The result of a call that raises nothing. The annex stays, with its maps, for the next."""
+def call_in_child(function: Any, *arguments: Any) -> Any:
+    """The result of a call that raises nothing. The child stays, with its maps, for the next."""
     for _ in range(_ATTEMPTS):
         try:
-            annex = _idle.pop()
+            child = _idle.pop()
         except IndexError:
-            annex = _start()
-        assert annex.stdin and annex.stdout
+            child = _start()
+        assert child.stdin and child.stdout
         try:
-            pickle.dump((function, arguments), annex.stdin)
-            annex.stdin.flush()
-            result = pickle.load(annex.stdout)
+            pickle.dump((function, arguments), child.stdin)
+            child.stdin.flush()
+            result = pickle.load(child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            with suppress(OSError), annex:
-                annex.kill()
+            with suppress(OSError), child:
+                child.kill()
         else:
-            _idle.append(annex)
+            _idle.append(child)
             return result
     raise ClusterError(
-        f"a worker's search process ended {_ATTEMPTS} times, with status {annex.returncode}; "
+        f"a worker's search process ended {_ATTEMPTS} times, with status {child.returncode}; "
         "see the worker's log, and give its machine more memory"
     )
 

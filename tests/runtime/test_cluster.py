@@ -112,7 +112,7 @@ def worker_pids(client):
             return pids
 
 
-def annexes(client):
+def search_processes(client):
     return [child for pid in worker_pids(client) for child in psutil.Process(pid).children()]
 
 
@@ -268,14 +268,16 @@ def test_a_worker_killed_during_a_search(index, client, lethal):
 
 def test_a_search_process_is_replaced_if_killed_and_ends_with_its_worker(index, client):
     expected = index.search(CODES[:200], executor=client)
-    for annex in annexes(client):
-        annex.kill()
+    for child in search_processes(client):
+        child.kill()
     assert_same(index.search(CODES[:200], executor=client), expected)
-    annex = next(annex for annex in annexes(client) if annex.status() != psutil.STATUS_ZOMBIE)
-    annex.parent().kill()
+    child = next(
+        child for child in search_processes(client) if child.status() != psutil.STATUS_ZOMBIE
+    )
+    child.parent().kill()
     with suppress(psutil.NoSuchProcess):
         for _ in range(3_000):
-            if annex.status() == psutil.STATUS_ZOMBIE:
+            if child.status() == psutil.STATUS_ZOMBIE:
                 return
             time.sleep(0.01)
         pytest.fail("the search process outlived its worker")
@@ -306,7 +308,7 @@ def test_workers_survive_an_index_larger_than_their_memory(client, tmp_path, mon
         time.sleep(0.3)
         assert worker_pids(client) == before
         assert max(psutil.Process(pid).memory_info().rss for pid in before) < 0.8 * MEMORY_LIMIT
-        assert max(annex.memory_info().rss for annex in annexes(client)) > MEMORY_LIMIT
+        assert max(child.memory_info().rss for child in search_processes(client)) > MEMORY_LIMIT
     hi.build_from_codes(queries, tmp_path / "index", overwrite=True)  # frees the disk
 
 

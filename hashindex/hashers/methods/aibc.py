@@ -19,9 +19,9 @@ class AIBC(Hasher):
     def _learn(self, training: "Training") -> Model:
         from hashindex.hashers.passes import alternate
         from hashindex.learning.anchors import ProductAnchors
-        from hashindex.learning.rotation import itq_planes
+        from hashindex.learning.rotation import itq_hyperplanes
 
         subspace = training.subspace()
-        start = itq_planes(subspace, training.n_bits, training.job)
+        start = itq_hyperplanes(subspace, training.n_bits, training.job)
         learned = alternate(training, subspace, start, ProductAnchors, _ANCHORS, orthogonal=False)
         return through_mean(subspace.axes @ learned.weights)

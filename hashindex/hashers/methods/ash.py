@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.hashers.encoders import Model, TwoSidedPlanes, through_mean
+from hashindex.hashers.encoders import Model, TwoSidedHyperplanes, through_mean
 from hashindex.hashers.refined import HIDDEN_UNITS, RefinedHasher
 from hashindex.validation import whole_number
 
@@ -42,7 +42,7 @@ class ASH(RefinedHasher):
     two_sided: bool = False
 
     objectives: ClassVar = (*RefinedHasher.objectives, "clusters")
-    encoders: ClassVar = (*RefinedHasher.encoders, TwoSidedPlanes)
+    encoders: ClassVar = (*RefinedHasher.encoders, TwoSidedHyperplanes)
     streams: ClassVar = True
 
     def _check_params(self) -> None:

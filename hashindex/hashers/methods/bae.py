@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.encoders import Affine, Encoder, Model, Planes, through_mean
+from hashindex.hashers.encoders import Affine, Encoder, Hyperplanes, Model, through_mean
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
@@ -18,7 +18,10 @@ _MOST_BITS = 1_024  # a sweep costs the square of the code length
 class Annealed(Encoder):
     """Searches for the bits that decode closest to each row."""
 
-    SHAPES: ClassVar = Planes.SHAPES | {"couplings": ("bits", "bits"), "start": ("bits", "bits")}
+    SHAPES: ClassVar = Hyperplanes.SHAPES | {
+        "couplings": ("bits", "bits"),
+        "start": ("bits", "bits"),
+    }
 
     def _lay_out(self) -> None:
         self._fields = Affine.of(self.model["weights"], self.model["offsets"])
@@ -41,7 +44,7 @@ class BAE(Hasher):
     Hamming distance. Above 1,024 bits they are ITQ's.
     """
 
-    encoders = (Annealed, Planes)
+    encoders = (Annealed, Hyperplanes)
     for_decoding = True
 
     def _working_width(self, n_bits: int) -> int:
@@ -49,12 +52,12 @@ class BAE(Hasher):
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.learning.autoencoder import train_autoencoder
-        from hashindex.learning.rotation import itq_planes
+        from hashindex.learning.rotation import itq_hyperplanes
 
         n_bits, job = training.n_bits, training.job
         rows, axes, variances = subspace = training.subspace()
         if n_bits > _MOST_BITS:
-            return through_mean(axes @ itq_planes(subspace, n_bits, job))
+            return through_mean(axes @ itq_hyperplanes(subspace, n_bits, job))
         if self.metric == "ip":
             # An error counts for more along the directions in which queries are long.
             mean = training.space.mean * training.space.scale @ axes

@@ -34,12 +34,12 @@ class DPH(RefinedHasher):
         self.n_centres = whole_number(self.n_centres, "n_centres", 2, 2048)
 
     def _learn(self, training: "Training") -> Model:
-        from hashindex.learning.rotation import itq_planes
+        from hashindex.learning.rotation import itq_hyperplanes
 
         if self.objective == "neighbors":
             return self._learn_neighbors(training)
         subspace = training.subspace()
-        start = itq_planes(subspace, training.n_bits, training.job)
+        start = itq_hyperplanes(subspace, training.n_bits, training.job)
         return through_mean(subspace.axes @ self._published(training, subspace, start))
 
     def _published(

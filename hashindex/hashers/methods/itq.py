@@ -13,7 +13,9 @@ class ITQ(Hasher):
     """The top principal axes, rotated so that rows lie close to corners of the hypercube."""
 
     def _learn(self, training: "Training") -> Model:
-        from hashindex.learning.rotation import itq_planes
+        from hashindex.learning.rotation import itq_hyperplanes
 
         subspace = training.subspace()
-        return through_mean(subspace.axes @ itq_planes(subspace, training.n_bits, training.job))
+        return through_mean(
+            subspace.axes @ itq_hyperplanes(subspace, training.n_bits, training.job)
+        )

@@ -16,18 +16,18 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.float32:
 
 
 @subroutine
-def _exchange(table: np.ndarray, atom: int) -> None:
+def _exchange(tableau: np.ndarray, atom: int) -> None:
     """Swap an atom's coefficient and its correlation as input and output of the linear map."""
-    inverse = 1 / table[atom, atom]
-    pivot = table[atom]
+    inverse = 1 / tableau[atom, atom]
+    pivot = tableau[atom]
     pivot[atom] = -1
     for column in range(len(pivot)):
         pivot[column] *= -inverse
-    for row in range(len(table)):
+    for row in range(len(tableau)):
         if row != atom:
-            factor, table[row, atom] = table[row, atom], 0
+            factor, tableau[row, atom] = tableau[row, atom], 0
             for column in range(len(pivot)):
-                table[row, column] += factor * pivot[column]
+                tableau[row, column] += factor * pivot[column]
 
 
 @kernel
@@ -40,7 +40,7 @@ def solve_lassos(
     solution down to λ, with a step for each atom that enters or leaves.
     """
     size = chosen.shape[1]
-    table = np.empty((size, size))  # the Gram matrix, with the active atoms exchanged
+    tableau = np.empty((size, size))  # the Gram matrix, with the active atoms exchanged
     work = np.empty((5, size))
     correlations, signs, rates, lengths, solution = work[0], work[1], work[2], work[3], work[4]
     for row in range(len(rows)):
@@ -48,8 +48,8 @@ def solve_lassos(
         for i in range(size):
             atom_row = atoms[chosen[row, i]]
             for j in range(i + 1):
-                table[i, j] = table[j, i] = _dot(atom_row, atoms[chosen[row, j]])
-            correlations[i], lengths[i] = _dot(atom_row, rows[row]), table[i, i]
+                tableau[i, j] = tableau[j, i] = _dot(atom_row, atoms[chosen[row, j]])
+            correlations[i], lengths[i] = _dot(atom_row, rows[row]), tableau[i, i]
             signs[i] = solution[i] = 0
             level = max(level, abs(correlations[i]))
         goal = penalty * level
@@ -58,12 +58,12 @@ def solve_lassos(
             for i in range(size):
                 rate = 0.0  # of an active coefficient's rise, or an inactive correlation's fall
                 for j in range(size):
-                    rate += table[i, j] * signs[j]
+                    rate += tableau[i, j] * signs[j]
                 rates[i] = rate
                 if signs[i] * rate < 0:
                     if -solution[i] / rate < step:
                         step, atom, sign = -solution[i] / rate, i, 0.0
-                elif signs[i] == 0 and table[i, i] > _DEPENDENT * lengths[i]:
+                elif signs[i] == 0 and tableau[i, i] > _DEPENDENT * lengths[i]:
                     for side in (1.0, -1.0):
                         gap, closing = max(level - side * correlations[i], 0.0), 1 - side * rate
                         if closing > 1e-9 and gap < step * closing:
@@ -78,6 +78,6 @@ def solve_lassos(
             if atom < 0:
                 break
             signs[atom], solution[atom] = sign, 0
-            _exchange(table, atom)
+            _exchange(tableau, atom)
         for i in range(size):
             out[row, i] = solution[i]
