@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hashindex.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from hashindex.api import build as build
     from hashindex.api import build_from_codes as build_from_codes
@@ -45,8 +47,6 @@ if TYPE_CHECKING:
     from hashindex.sources.opening import open_codes as open_codes
     from hashindex.sources.opening import open_vectors as open_vectors
     from hashindex.sources.tables.columns import ColumnFile as ColumnFile
-
-__version__ = "0.1.0"
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {

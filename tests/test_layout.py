@@ -11,7 +11,7 @@ import hashindex as hi
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own package and from the rows before it.
 LAYERS = [
-    {"errors", "limits", "results", "strings"},
+    {"errors", "limits", "results", "strings", "version"},
     {"validation"},
     {"runtime"},
     {"kernels"},

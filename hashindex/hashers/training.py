@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -19,15 +19,22 @@ from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import thread_count
 from hashindex.sources.base import Source
 
-if TYPE_CHECKING:
-    from hashindex.hashers.base import Hasher
-
 DEFAULT_ROWS = 65_536
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20
 _LEAST_BYTES = 64 * 2**20  # small work is never refused
 # An outlier is this many times as far from the mean as that share of the rows.
 _OUTLIER_RATIO, _USUAL_SHARE = 4, 0.98
 _LEAST_JUDGED, _OUTLIER_ROUNDS = 16, 4
+
+
+class Settings(Protocol):
+    """What the sample depends on, of a hasher whose parameters are checked."""
+
+    metric: str | None
+    random_state: int | None
+    train_size: int | str | None
+
+    def _working_width(self, n_bits: int) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class Training:
 
 @contextmanager
 def start_training(
-    hasher: "Hasher",
+    hasher: Settings,
     source: Source,
     n_bits: int,
     max_memory: int | str,
@@ -104,7 +111,7 @@ def start_training(
         yield training
 
 
-def _sample_size(hasher: "Hasher", source: Source, room: int) -> int:
+def _sample_size(hasher: Settings, source: Source, room: int) -> int:
     room = max(room, 1)
     if not isinstance(hasher.train_size, int):
         usual = DEFAULT_ROWS * (4 if hasher.train_size == "all" else 1)

@@ -10,11 +10,11 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-import hashindex
 from hashindex.errors import ClusterError, HashIndexError, InputError
 from hashindex.runtime.machine import usable_processors
 from hashindex.runtime.threads import run_tasks
 from hashindex.validation import import_extra
+from hashindex.version import __version__
 
 T = TypeVar("T")
 
@@ -110,7 +110,7 @@ class Workers:
             preferred = self._addresses[home[0] % shares :: shares]
             placing = {"workers": preferred, "allow_other_workers": True}
         try:
-            return self._executor.submit(run, hashindex.__version__, packed, **placing)
+            return self._executor.submit(run, __version__, packed, **placing)
         except Exception as error:
             failed: Future[Any] = Future()
             failed.set_exception(error)
@@ -164,9 +164,9 @@ def run_on_worker(version: str, task: Any) -> tuple[Any, Exception | None]:
 
     An error is returned, since Dask would log a raised one with the task, credentials and all.
     """
-    if version != hashindex.__version__:
+    if version != __version__:
         return None, ClusterError(
-            f"a worker on {socket.gethostname()} has hashindex {hashindex.__version__}, and this "
+            f"a worker on {socket.gethostname()} has hashindex {__version__}, and this "
             f"process has {version}; install the same version on both"
         )
     try:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hashindex import __version__
 from hashindex.errors import DamagedIndexError, IndexExistsError, InputError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
@@ -18,6 +17,7 @@ from hashindex.store.files import checksum, sync
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
 from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
+from hashindex.version import __version__
 from hashindex.writing.identifiers import label_rows
 from hashindex.writing.resources import Resources
 from hashindex.writing.segments import write_model, write_segment

@@ -335,7 +335,7 @@ def test_a_path_that_workers_cannot_see(index, source, client, tmp_path, monkeyp
 
 def test_a_worker_on_another_version(index, client, monkeypatch):
     version = hi.__version__
-    monkeypatch.setattr(hi, "__version__", "99.0")
+    monkeypatch.setattr("hashindex.runtime.cluster.__version__", "99.0")
     with pytest.raises(ClusterError, match=rf"has hashindex {version}, and this process has 99\.0"):
         index.search(CODES[:5], executor=client)
 
