@@ -52,21 +52,34 @@ def evaluate(
     """Train each method on `source`, rank its rows by their codes, and score the rankings.
 
     Args:
-        source, queries: Arrays or paths. Without queries, `n_queries` random rows (1,000, or a
-            tenth of a small source) are held out of training and of the ranking.
-        methods: Names such as "itq" or "ash:clusters", hashers, or a dict from labels to either.
+        source, queries: Arrays or paths. Without queries, random rows are held out of training
+            and of the ranking.
+        methods: Names such as "itq" or "ash:clusters", hashers, or a dict from titles to either.
             A fitted hasher is used as it is.
         bits: The code lengths for each method that has none of its own.
+        metric: "l2", "cosine" or "ip". By default that of the hashers, or else "l2".
         scoring: "hamming" or "asymmetric", as in `Index.search`. By default each method is ranked
             as its index would be.
         labels, query_labels: A class for each row and query. Precision and MAP then count rows of
             the query's class as hits, and otherwise its true neighbours.
-        neighbors: Each query's nearest row numbers, nearest first, as a matrix or a path, with
-            `neighbors_array` naming it in a file of several. By default, found by exact search.
+        neighbors: Each query's nearest row numbers, nearest first, as a matrix or a path. By
+            default they are found by exact search.
+        neighbors_array: The name of that matrix, in a file of several.
         n_neighbors: How many true neighbours a query has; by default 10.
+        n_queries: How many rows to hold out; by default 1,000, or a tenth of a small source.
         k: The numbers of results at which to report recall and precision.
         radius: The Hamming radius, inclusive, within which to report them too.
         random_state: Seeds the held-out rows and the methods given by name.
+        max_memory: The budget of training and of the ranking, such as "2G".
+        threads: By default, every core that the process may use.
+        progress: Called with a stage's name, the work done and the total.
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(500, 32))
+        >>> short, long = hi.evaluate(vectors, methods="itq", bits=[8, 32]).scores
+        >>> long.neighbor_recall[100] > short.neighbor_recall[100]
+        True
     """
     source = open_vectors(source)
     if random_state is not None:

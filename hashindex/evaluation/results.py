@@ -31,10 +31,29 @@ class Score:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The scores of several methods on the same rows and queries. `print` shows a table."""
+    """The scores of several methods on the same rows and queries. `print` shows a table.
+
+    Attributes:
+        scores: A `Score` for each method and code length, in the order given.
+        relevance: "labels" or "neighbors": what precision and MAP count as a hit.
+        metric: The metric of the true neighbours.
+        n_rows: The rows that were ranked, without any that were held out.
+        n_queries: The queries over which each figure is a mean.
+        n_neighbors: How many true neighbours a query has.
+        radius: The Hamming radius of each score's `radius_precision` and `radius_recall`.
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(500, 32))
+        >>> result = hi.evaluate(vectors, methods=["itq", "lsh"], bits=16)
+        >>> result.n_rows, result.n_queries
+        (450, 50)
+        >>> [record["method"] for record in result.table()]
+        ['itq', 'lsh']
+    """
 
     scores: list[Score]
-    relevance: str  # "labels" or "neighbors": what precision and MAP count as a hit
+    relevance: str
     metric: str
     n_rows: int
     n_queries: int
@@ -77,7 +96,11 @@ class Evaluation:
         )
 
     def plot(self, path: str | PathLike[str]) -> None:
-        """Draw the precision and precision-recall curves, a column for each code length."""
+        """Draw the precision and precision-recall curves, a column for each code length.
+
+        Args:
+            path: The file to write, ending in .png, .svg or .pdf.
+        """
         figure = new_figure(path)
         lengths = sorted({score.n_bits for score in self.scores})
         methods = list(dict.fromkeys(score.method for score in self.scores))

@@ -48,6 +48,7 @@ class AGH(Hasher):
     """The leading eigenvectors of a graph that links rows through their nearest k-means anchors.
 
     Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
         n_anchors: How many anchors; at most one for each row.
     """
 

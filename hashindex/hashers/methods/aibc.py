@@ -12,7 +12,12 @@ _ANCHORS = 4_096
 
 
 class AIBC(Hasher):
-    """ASH's forerunner: no sparse codes, no orthogonality, and similarity by inner product."""
+    """ASH's forerunner: no sparse codes, no orthogonality, and similarity by inner product.
+
+    Args:
+        n_bits, metric, random_state: As for `Hasher`.
+        train_size: As for `Hasher`; "all" adds three passes over every row.
+    """
 
     streams = True
 

@@ -28,13 +28,25 @@ class ASH(RefinedHasher):
     objective.
 
     Args:
-        objective: Also "clusters", which retrieves items of the same kind in place of the very
-            nearest ones. It has 256 hidden units at any code length, and never sees labels.
+        n_bits, metric, random_state: As for `Hasher`.
+        train_size: As for `Hasher`; "all" adds three passes over every row.
+        objective: "neighbors" refines the published method's result for the recall of true
+            neighbours, and "paper" is the published method alone. "clusters" retrieves items of
+            the same kind in place of the very nearest ones; it never sees labels, and has 256
+            hidden units at any code length.
+        hidden_units: Rectified units that bend the hyperplanes, which raises recall and slows
+            encoding. By default 256 under 128 bits, and otherwise none.
         n_anchors: How many rows serve as anchors; at most all of the sample. By default 10,000,
             or 2,048 for the objective "neighbors".
         orthogonal: False drops the constraint on the hash functions: the paper's ASH-NO.
         two_sided: Encode stored rows with the anchors' function and queries with the rows'. A
             vector then no longer finds itself at distance 0. Only for the objective "paper".
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 16))
+        >>> hi.ASH(n_bits=32, metric="cosine").fit_transform(vectors).shape
+        (200, 4)
     """
 
     n_anchors: int | None = None

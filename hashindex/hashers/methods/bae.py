@@ -42,6 +42,16 @@ class BAE(Hasher):
 
     They are made for asymmetric scoring, which their indexes use by default, and rank poorly by
     Hamming distance. Above 1,024 bits they are ITQ's.
+
+    Args:
+        n_bits: As for `Hasher`, but a build with stored vectors chooses the default from the data.
+        metric, random_state, train_size: As for `Hasher`.
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 16))
+        >>> hi.BAE(n_bits=32).fit_transform(vectors).shape
+        (200, 4)
     """
 
     encoders = (Annealed, Hyperplanes)

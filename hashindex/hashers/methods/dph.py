@@ -24,7 +24,18 @@ class DPH(RefinedHasher):
     The default objective goes on to train on the clusters' members.
 
     Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
+        objective: "neighbors" refines the published method's result for the recall of true
+            neighbours. "paper" is the published method alone.
+        hidden_units: Rectified units that bend the hyperplanes, which raises recall and slows
+            encoding. By default 256 under 128 bits, and otherwise none.
         n_centres: How many density peaks to fit; at most one for each row.
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 16))
+        >>> hi.DPH(n_bits=16, n_centres=20).fit_transform(vectors).shape
+        (200, 2)
     """
 
     n_centres: int = 256

@@ -36,7 +36,11 @@ class Codebooks(Encoder):
 
 
 class KMH(Hasher):
-    """K-means in subspaces of balanced variance, with codewords as far apart as their bits are."""
+    """K-means in subspaces of balanced variance, with codewords as far apart as their bits are.
+
+    Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
+    """
 
     encoders = (Codebooks,)
 

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 
 class LSH(Hasher):
-    """Random hyperplanes through the mean, made orthogonal so that distances vary less."""
+    """Random hyperplanes through the mean, made orthogonal so that distances vary less.
+
+    Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
+    """
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.learning.rotation import random_rotation

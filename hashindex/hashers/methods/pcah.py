@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 
 
 class PCAH(Hasher):
-    """The signs of the top principal components, so at most one bit for each dimension."""
+    """The signs of the top principal components, so at most one bit for each dimension.
+
+    Args:
+        n_bits: The code length; at most the dimension. By default the dimension, up to 256.
+        metric, random_state, train_size: As for `Hasher`.
+    """
 
     def code_length(self, n_features: int) -> int:
         if self.n_bits is not None and self.n_bits > n_features:

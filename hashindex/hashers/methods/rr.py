@@ -10,7 +10,11 @@ if TYPE_CHECKING:
 
 
 class RR(Hasher):
-    """The top principal axes, rotated at random to spread their variance over the bits."""
+    """The top principal axes, rotated at random to spread their variance over the bits.
+
+    Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
+    """
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.learning.pca import principal_axes

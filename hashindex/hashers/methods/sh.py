@@ -25,7 +25,11 @@ class Waves(Encoder):
 
 
 class SH(Hasher):
-    """The slowest waves along the principal axes: the eigenfunctions of a uniform box."""
+    """The slowest waves along the principal axes: the eigenfunctions of a uniform box.
+
+    Args:
+        n_bits, metric, random_state, train_size: As for `Hasher`.
+    """
 
     encoders = (Waves,)
 
