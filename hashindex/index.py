@@ -275,11 +275,7 @@ class Index:
 
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
-        return (
-            (columns.to_array(segment.ids.take(rows)), segment.codes.packed.take(rows, axis=0))
-            for segment in self._snapshot.segments
-            for rows in segment.row_batches(segment.live)
-        )
+        return ((columns.to_array(ids), codes) for ids, codes in self._snapshot.live_codes())
 
     def add(
         self,

@@ -85,11 +85,7 @@ def export_codes(
     if not hasattr(index, "iter_codes"):
         raise InputError("index must be an open index; pass hashindex.open(path)")
     with_ids = ids_target is not None or _ending(target) in _WITH_IDS
-    stored = (
-        (segment.ids.take(rows) if with_ids else rows, segment.codes.packed.take(rows, axis=0))
-        for segment in index._snapshot.segments
-        for rows in segment.row_batches(segment.live)
-    )
+    stored = index._snapshot.live_codes(with_ids)
     batches = _reported(stored, "exporting", len(index), progress)
     return _write(batches, len(index), index.n_bits, target, ids_target, overwrite)
 

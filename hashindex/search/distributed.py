@@ -1,5 +1,6 @@
 """Shares a search among workers, by shard and by query, and merges their hits."""
 
+import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -54,8 +55,12 @@ class Batch(NamedTuple):
     rows: np.ndarray | StoredRows
     query: Query
     first_row: int = 0
+    occasion: str | None = None  # on which each worker checks the codes, once
 
     def pages_from(self, engines: Engines) -> Iterable[Page]:
+        if isinstance(self.rows, StoredRows):
+            for each in (engines, self.rows.shard.engines()):
+                each.selection.verify_codes(self.occasion)
         rows = self.rows.codes() if isinstance(self.rows, StoredRows) else self.rows
         return engines.for_query(self.query).pages(rows, self.query, self.first_row)
 
@@ -124,11 +129,15 @@ class FanOut:
     def pairs(self, left: Engines | None, radius: int, progress: Progress) -> Iterator[Pairs]:
         """The pairs of `left`'s rows with these, or of these with each other."""
         query, done, total = Query.within(radius), 0, (left or self._engines).selection.n_rows
+        occasion = secrets.token_hex(8)
+        for engines in filter(None, (left, self._engines)):
+            engines.selection.verify_rows()
         for shard in self._shards_of(left) if left else self._shards:
 
             def batch_of(span: Span, shard: Shard = shard) -> Batch:
                 first_position = 0 if left else shard.start + span[0]
-                return Batch(StoredRows(shard, span), query._replace(first_position=first_position))
+                own = query._replace(first_position=first_position)
+                return Batch(StoredRows(shard, span), own, occasion=occasion)
 
             n_rows = shard.stop - shard.start
             for span, pages in self._answer(spans(n_rows, self._span_size(n_rows)), batch_of):

@@ -24,6 +24,9 @@ def position_pairs(
     left: Engines, right: Engines | None, radius: int, progress: Progress
 ) -> Iterator[Pairs]:
     """Each pair once, by left row, distance and right row. `right` is None within one index."""
+    for engines in filter(None, (left, right)):
+        engines.selection.verify_rows()
+        engines.selection.verify_codes()
     done, total = 0, left.selection.n_rows
     for selected in left.selection.segments:
         for rows in selected.segment.row_batches(selected.mask):
@@ -81,6 +84,7 @@ def find_groups(
         segment = selected.segment
         distinct[selected.start] = mask = masks.whole_mask(selected.mask, segment.n_rows)
         seen = zeros_within(3 * selected.n_allowed, np.uint32, max_bytes)
+        segment.verify(segment.codes.packed)
         link_copies(segment.codes.packed, seen, selected.start, parents, mask)
         del seen
     for pairs in find_pairs(

@@ -13,7 +13,7 @@ from hashindex.kernels.text.strings import place_strings
 from hashindex.runtime.threads import spans
 from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns, masks
-from hashindex.store.files import checksum
+from hashindex.store.checksums import checksum
 from hashindex.store.ids import as_id_kind
 from hashindex.store.manifest import Manifest
 from hashindex.store.segment import Segment
@@ -50,6 +50,10 @@ class Filter:
         ids = as_id_kind(open_column(allow, "allow"), manifest.id_kind, "allow")
         arrays = (ids.offsets, ids.text) if isinstance(ids, Strings) else (ids,)
         return cls(conditions, ids, (conditions, *(checksum(array.data) for array in arrays)))
+
+    @property
+    def attribute_names(self) -> set[str]:
+        return {condition.attribute for condition in self.conditions}
 
     def row_masks(self, snapshot: Snapshot) -> Iterator[np.ndarray | None]:
         """For each segment the live rows that pass, or None for all of its rows."""

@@ -51,5 +51,16 @@ class Selection:
         )
         return replace(self, segments=tuple(segments), is_narrowed=True)
 
+    def verify_rows(self) -> None:
+        """Check what chose the rows and what names them against their checksums."""
+        for segment in self.snapshot.segments:
+            filtered = (segment.attributes[name] for name in self.filter.attribute_names)
+            segment.verify(segment.ids, *filtered)
+
+    def verify_codes(self, occasion: str | None = None) -> None:
+        """Check what the Hamming engine reads, once for any one `occasion`."""
+        for segment in (each.segment for each in self.segments):
+            segment.verify(segment.codes, segment.tables, occasion=occasion)
+
     def each_segment(self) -> list["Selection"]:
         return [replace(self, segments=(each,)) for each in self.segments]

@@ -7,7 +7,7 @@ from typing import Any
 from hashindex.errors import DamagedIndexError
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.selection import Selection
-from hashindex.store.files import checksum
+from hashindex.store.checksums import checksum
 from hashindex.store.snapshot import Parts, Snapshot
 
 _KEPT_SHARDS = 128

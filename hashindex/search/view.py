@@ -62,8 +62,8 @@ class View:
                 f"one index has codes of {self.n_bits} bits and the other of {other.n_bits}, "
                 "so they cannot be compared"
             )
-        mine, theirs = self.snapshot.manifest.model, other.snapshot.manifest.model
-        if mine and theirs and mine.part.arrays != theirs.part.arrays:
+        mine, theirs = self.snapshot.model, other.snapshot.model
+        if mine and theirs and not mine.holds_the_same(theirs):
             raise InputError(
                 "the two indexes learned different codes, so they cannot be compared; "
                 "build one with the other's hasher"

@@ -5,50 +5,31 @@ import math
 import mmap
 import os
 import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from hashindex.errors import DamagedIndexError
 from hashindex.runtime.threads import cached_property
+from hashindex.store.checksums import PAGE_BYTES, has_checksum
+from hashindex.store.maps import map_file
+from hashindex.store.pages import Run
 
 METADATA = "zarr.json"
-# Files up to this size are read and checked on opening. A map would hold a descriptor.
-SMALL_FILE = 64 * 1024
+SMALL_FILE = 64 * 1024  # files up to this size are read and checked on opening
+_CHECK_BYTES = 8 * PAGE_BYTES
 BATCH_BYTES = 4 * 2**20  # stays in the processor's cache between reading and use
 _WRITE_STEP = 2**30
 
 Shape = tuple[int | None, ...]  # None for an extent that is not known yet
 
 
-def checksum(content: Any) -> str:
-    return xxhash.xxh3_64_hexdigest(content)
-
-
 def node_metadata(node_type: str, **fields: Any) -> bytes:
     node = {"zarr_format": 3, "node_type": node_type, **fields}
     return json.dumps(node, separators=(",", ":"), allow_nan=False).encode()
-
-
-def write_synced(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def sync(path: Path) -> None:
-    """Make a file's bytes, or a folder's names, durable."""
-    if os.name == "nt" and path.is_dir():
-        return  # Windows cannot open a folder, and journals names by itself
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def damaged(path: Path, fault: str) -> DamagedIndexError:
@@ -109,28 +90,35 @@ class ArrayFile:
         with self.chunk.open("ab") as file:
             file.truncate(self.size)
 
-    def write(self, index: int | tuple[int, ...], values: np.ndarray) -> None:
-        """Write `values` from `array[index]` onwards. Writing through a map would turn a full
-        disk into a crash."""
+    def as_run(self, index: int | tuple[int, ...], values: np.ndarray) -> Run:
+        """The bytes that hold `values` from `array[index]` onwards."""
         start = 0
         position = index if isinstance(index, tuple) else (index,)
         for axis, extent in enumerate(self.shape):
-            start = start * extent + (position[axis] if axis < len(position) else 0)
-        content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
+            start = start * extent + (int(position[axis]) if axis < len(position) else 0)
+        return start * np.dtype(self.dtype).itemsize, bytes_of(np.asarray(values, self.dtype))
+
+    def write(self, runs: list[Run]) -> None:
+        """For a draft and its tasks' outputs. Through a map, a full disk would be a crash."""
+        if not runs:
+            return
         with self.chunk.open("r+b") as file:
-            file.seek(start * np.dtype(self.dtype).itemsize)
-            for first in range(0, len(content), _WRITE_STEP):
-                file.write(content[first : first + _WRITE_STEP].data)
+            for start, content in runs:
+                file.seek(start)
+                for first in range(0, len(content), _WRITE_STEP):
+                    file.write(content[first : first + _WRITE_STEP])
 
     def read(self) -> np.ndarray:
         """The array, read-only and page-aligned."""
         with self.chunk.open("rb") as file:
             if self.size > SMALL_FILE:
-                content = mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_READ)
+                if os.fstat(file.fileno()).st_size < self.size:
+                    raise damaged(self.chunk, "is truncated")
+                content = map_file(file.fileno(), self.size)
             else:
-                content = mmap.mmap(-1, self.size or 1)
-                file.readinto(content)
-        array = np.frombuffer(content, self.dtype, math.prod(self.shape)).reshape(self.shape)
+                content = np.frombuffer(mmap.mmap(-1, self.size or 1), np.uint8)[: self.size]
+                file.readinto(content.data)
+        array = content.view(self.dtype).reshape(self.shape)
         array.flags.writeable = False
         return array
 
@@ -144,10 +132,23 @@ class ArrayFile:
         rows.flags.writeable = False
         return rows
 
-    def checksum(self) -> str:
+    def require_checksum(self, recorded: str, content: np.ndarray | None = None) -> None:
+        """Check the file, or the `content` that was mapped from it."""
+        if not has_checksum(self._runs() if content is None else _runs_of(content), recorded):
+            raise damaged(self.chunk, "does not match its checksum")
+
+    def _runs(self) -> Iterator[memoryview]:
         """Read, not mapped, so that a bad sector is an error and pages do not stay resident."""
-        digest, buffer = xxhash.xxh3_64(), memoryview(bytearray(min(self.size + 1, 2**19)))
-        with self.chunk.open("rb", buffering=0) as file:
+        buffer = memoryview(bytearray(min(self.size + 1, _CHECK_BYTES)))
+        with self.chunk.open("rb") as file:
             while count := file.readinto(buffer):
-                digest.update(buffer[:count])
-        return digest.hexdigest()
+                yield buffer[:count]
+
+
+def bytes_of(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _runs_of(array: np.ndarray) -> Iterator[memoryview]:
+    content = bytes_of(array)
+    return (content[at : at + _CHECK_BYTES] for at in range(0, len(content), _CHECK_BYTES))

@@ -9,7 +9,8 @@ from typing import Any
 
 from hashindex.errors import FormatVersionError, IndexNotFoundError
 from hashindex.limits import MAX_BITS, MAX_ROWS, MAX_TABLES
-from hashindex.store.files import METADATA, checksum, damaged, node_metadata
+from hashindex.store.checksums import checksum
+from hashindex.store.files import METADATA, damaged, node_metadata
 from hashindex.store.migrations import migrate
 from hashindex.store.parts import Part
 from hashindex.validation import one_of, whole_number

@@ -1,6 +1,7 @@
 """An open segment: an immutable run of rows, with one attribute for each group of its arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 
 import numpy as np
 
@@ -42,7 +43,17 @@ class Segment:
         }
         check_cells(reader, manifest, n_rows)
         reader.finish()
-        self.live = LiveRows.open(parts[record.live.name], n_rows).mask if record.live else None
+        self._live_part = parts[record.live.name] if record.live else None
+        self.live = LiveRows.open(self._live_part, n_rows).mask if self._live_part else None
+
+    def verify(self, *groups: object, occasion: str | None = None) -> None:
+        """Check some groups or arrays and the live rows, once for any one `occasion`.
+
+        Work that reads all of them anyway calls this first, so that damage does not spread.
+        """
+        self.part.verify(_arrays_in(groups), occasion)
+        if self._live_part:
+            self._live_part.verify(self._live_part.values(), occasion)
 
     def row_batches(self, mask: np.ndarray | None) -> Iterator[np.ndarray]:
         """The rows of a mask, in order."""
@@ -56,3 +67,11 @@ class Segment:
         if self.live is not None:
             rows[~masks.has_rows(self.live, rows.clip(0))] = -1
         return rows
+
+
+def _arrays_in(groups: Iterable[object]) -> Iterator[np.ndarray]:
+    for group in groups:
+        if isinstance(group, np.ndarray):
+            yield group
+        elif is_dataclass(group):
+            yield from _arrays_in(vars(group).copy().values())

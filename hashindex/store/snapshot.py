@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +14,7 @@ from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.manifest import Manifest, read_manifest
-from hashindex.store.parts import OpenPart, require_checksum
+from hashindex.store.parts import OpenPart
 from hashindex.store.segment import Segment
 from hashindex.strings import Column
 
@@ -32,6 +33,7 @@ class Snapshot:
             if part.name not in mapped:
                 mapped[part.name] = part.open(root, check_all=part is model)
         self.parts: Parts = {part.name: mapped[part.name] for part in manifest.parts()}
+        self.model = self.parts[model.name] if model else None
         self.segments = [Segment(manifest, each, self.parts) for each in manifest.segments]
         self.starts = [0, *accumulate(segment.n_rows for segment in self.segments)]
         self.n_live = sum(record.n_live for record in manifest.segments)
@@ -64,6 +66,14 @@ class Snapshot:
         for segment, start in zip(self.segments, self.starts, strict=False):
             slots = np.flatnonzero((positions >= start) & (positions < start + segment.n_rows))
             yield segment, slots, positions[slots] - start
+
+    def live_codes(self, with_ids: bool = True) -> Iterator[tuple[Column, np.ndarray]]:
+        """The ids and codes of the live rows, checked. Without ids, their rows in the segments."""
+        for segment in self.segments:
+            segment.verify(segment.codes.packed, segment.ids if with_ids else None)
+            for rows in segment.row_batches(segment.live):
+                ids = segment.ids.take(rows) if with_ids else rows
+                yield ids, segment.codes.packed.take(rows, axis=0)
 
     def n_bytes(self) -> int:
         return sum(part.n_bytes for part in self.parts.values())
@@ -103,9 +113,8 @@ def verify_index(root: Path, threads: int, progress: Progress) -> None:
             if (file := part.file(root, name)).folder not in checked
         ]
         done = total - sum(file.size for file, _ in files)
-        checksums = run_tasks((file.checksum for file, _ in files), threads)
-        for (file, record), found in zip(files, checksums, strict=True):
-            require_checksum(file, found, record)
+        checks = (partial(file.require_checksum, record.checksum) for file, record in files)
+        for (file, _), _ in zip(files, run_tasks(checks, threads), strict=True):
             checked.add(file.folder)
             progress("verifying", done := done + file.size, total)
 

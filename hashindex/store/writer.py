@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hashindex.errors import HashIndexError, IndexExistsError, LockTimeoutError, StorageError
-from hashindex.store.files import METADATA, ArrayFile, require_entry, sync, write_synced
+from hashindex.store.durability import flush_drive, sync_folder, write_synced
+from hashindex.store.files import METADATA, ArrayFile, require_entry
 from hashindex.store.journal import Journal
 from hashindex.store.manifest import WRITER_FOLDER, Manifest, is_index_folder, read_manifest
 from hashindex.store.parts import PART_NAME
@@ -29,10 +30,10 @@ class Writer:
         self._is_synced = False
         self._draft.unlink(missing_ok=True)
         write_synced(self._draft, manifest.to_bytes())
-        sync(self.root)  # the new parts' names
+        sync_folder(self.root)  # the new parts' names
+        flush_drive(self._draft)
         self._draft.replace(self.root / METADATA)
-        sync(self.root)
-        self._is_synced = True
+        self._sync_manifest()
         self.journal.discard()
 
     def remove_leftovers(self) -> None:
@@ -52,9 +53,14 @@ class Writer:
                 if PART_NAME.fullmatch(path.name) and path.name not in named
             ]
             if leftovers and not self._is_synced:
-                sync(self.root)  # or a power cut could bring back a manifest that names them
+                self._sync_manifest()  # or a power cut could bring back one that names them
             for path in leftovers:
                 shutil.rmtree(path, ignore_errors=True)
+
+    def _sync_manifest(self) -> None:
+        sync_folder(self.root)
+        flush_drive(self.root)
+        self._is_synced = True
 
     def _require_same_folder(self) -> None:
         """The lock stays with the old folder when a link or a rename puts another at the path."""
@@ -86,7 +92,7 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
             root.mkdir(parents=True, exist_ok=True)
             for folder in made or [root]:  # a killed build may have made the root
                 with suppress(PermissionError):  # a parent need not be readable
-                    sync(folder.parent)
+                    sync_folder(folder.parent)
             with _lock(root, lock_timeout) as writer:
                 _require_free(root, overwrite)  # another build may have finished meanwhile
                 writer.remove_leftovers()

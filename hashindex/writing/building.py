@@ -13,7 +13,8 @@ from hashindex.errors import DamagedIndexError, IndexExistsError, InputError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
 from hashindex.sources.base import Source
-from hashindex.store.files import checksum, sync
+from hashindex.store.checksums import checksum
+from hashindex.store.durability import sync_folder
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
 from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
@@ -138,6 +139,6 @@ def _start(
         names.append(model.part.name)
     plan = json.loads(to_json({"job": job, "model": model, "parts": names}))
     if job:
-        sync(writer.root)
+        sync_folder(writer.root)
         writer.journal.begin(plan)
     return plan

@@ -22,7 +22,7 @@ from hashindex.runtime.threads import spans
 from hashindex.search.vectors.rerank import measure_rows
 from hashindex.search.vectors.shortlists import Shortlister, centre_scores, digits_of, positions_in
 from hashindex.store.arrays.cells import EFFORT_KS, EFFORT_RECALLS
-from hashindex.store.parts import Draft
+from hashindex.store.draft import Draft
 from hashindex.writing.partitioning import BYTES_PER_ROW, LEAST_ROWS, Cells, find_cells, write_cells
 from hashindex.writing.resources import Resources
 

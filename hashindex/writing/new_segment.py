@@ -13,8 +13,8 @@ from hashindex.runtime.threads import cached_property
 from hashindex.store.arrays.codes import Codes
 from hashindex.store.arrays.norms import Norms
 from hashindex.store.arrays.vectors import StoredVectors
+from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.store.parts import Draft
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import Rows
@@ -61,7 +61,11 @@ class NewSegment:
         """
         resources, journal = resources or self.resources.for_rows(self.n_rows), self._journal
         named = {f"{self.draft.name} {stage} {task.name}": task for task in tasks}
-        results = {name: journal.finished[name] for name in named if name in journal.finished}
+        results: dict[str, Any] = {}
+        for name in named:
+            if finished := journal.recall(name):
+                results[name], receipts = finished
+                self.draft.accept(receipts)
         left = {name: task for name, task in named.items() if name not in results}
         total = sum(task.n_rows for task in tasks)
         done = total - sum(task.n_rows for task in left.values())
@@ -71,8 +75,9 @@ class NewSegment:
         works = (partial(perform, task.work) for task in left.values())
         # Closing waits for the running tasks, before their files are removed.
         with closing(run_on(resources.executor, works, threads)) as outcomes:
-            for (name, task), (result, files) in zip(left.items(), outcomes, strict=True):
-                journal.finish(name, result, files)
+            for (name, task), (result, receipts) in zip(left.items(), outcomes, strict=True):
+                self.draft.accept(receipts)
+                journal.finish(name, result, receipts)
                 results[name] = result
                 resources.progress(stage, done := done + task.n_rows, total)
         return [results[name] for name in named]

@@ -15,7 +15,7 @@ from hashindex.learning.neighbors import Nearest
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
 from hashindex.store.arrays.cells import cell_layout
-from hashindex.store.parts import Draft
+from hashindex.store.draft import Draft
 
 LEAST_ROWS = 16_384  # fewer are scanned in the time that choosing cells takes
 BYTES_PER_ROW = 32  # the least that partitioning holds: each row's choices, cell and place

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model
 from hashindex.store.arrays.cells import CALIBRATED_ROWS
+from hashindex.store.draft import write_part
 from hashindex.store.manifest import Manifest, ModelRecord, SegmentRecord
-from hashindex.store.parts import fresh_name, write_part
+from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer
 from hashindex.writing.columns import write_columns
 from hashindex.writing.encoding import encode

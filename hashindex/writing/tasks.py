@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hashindex.runtime.memory import rows_within
-from hashindex.store.files import ArrayFile
-from hashindex.store.output import Output
+from hashindex.store.output import Output, Receipt
 
 # A task reads between these many bytes, and a stage has this many tasks where it can.
 _TASK_BYTES = (8 * 2**20, 256 * 2**20)
@@ -27,7 +26,7 @@ def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:
     return -(-min(max(n_rows // _TASKS, least), most) // multiple) * multiple
 
 
-def perform(work: Callable[[Output], Any]) -> tuple[Any, list[ArrayFile]]:
-    """A task's result, and the files that it wrote, which are now durable."""
+def perform(work: Callable[[Output], Any]) -> tuple[Any, list[Receipt]]:
+    """A task's result, and what it wrote."""
     output = Output()
     return work(output), output.close()

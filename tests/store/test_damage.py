@@ -1,12 +1,17 @@
 """Damage is named, and a manifest is never trusted to lead anywhere."""
 
 import json
+import multiprocessing
+import re
 import shutil
 import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
+import sample_index as sample
 import xxhash
 from stored import manifest_of
 
@@ -75,22 +80,79 @@ def test_damage_in_a_large_file_is_found_and_never_copied(path, monkeypatch):
         if file.name != "zarr.json" and not file.parent.parent.name.startswith("model"):
             content = file.read_bytes()
             file.write_bytes(flipped(content, 0))
-            index = hi.open(path)
-            for action in (index.verify, index.compact):
+            for action in (hi.Index.verify, hi.Index.compact):
                 with pytest.raises(DamagedIndexError, match=file.parent.name):
-                    action()
+                    action(hi.open(path))
             file.write_bytes(content)
 
 
-def test_damaged_padding_bits_cannot_overrun_a_scan(quick_path, monkeypatch):
-    """Stored codes are the queries of `duplicates`. These have under half of their bits set."""
-    monkeypatch.setattr(parts, "SMALL_FILE", 0)
-    codes = np.packbits(np.arange(65) < np.array([[26], [27], [32]]), axis=1)
-    hi.build_from_codes(codes, quick_path, n_bits=65).close()
-    codes[:, -1] |= 127
-    (file,) = quick_path.glob("segment-*/codes/0.0")
-    file.write_bytes(codes.tobytes())
-    assert hi.open(quick_path).duplicates(6).distances.tolist() == [1, 6, 5]
+def zero_a_page(root, pattern, page=3):
+    (file,) = root.glob(pattern)
+    with file.open("r+b") as opened:
+        opened.seek(4_096 * page)
+        opened.write(bytes(4_096))
+    return re.escape(str(file))
+
+
+@pytest.fixture
+def hashes(quick_path):
+    """Distinct hashes, enough that every array is mapped and not checked on opening."""
+    codes = np.random.default_rng(0).integers(0, 256, (40_000, 8), dtype=np.uint8)
+    options = {"ids": np.arange(40_000) * 2, "attributes": {"size": np.arange(40_000)}}
+    return hi.build_from_codes(codes, quick_path / "hashes", **options)
+
+
+@pytest.mark.parametrize("array", ["codes", "planes", "table_rows", "ids", "attribute0"])
+@pytest.mark.parametrize("pool", [nullcontext, ThreadPoolExecutor])
+def test_duplicates_refuse_damage_in_what_they_read(hashes, array, pool):
+    with pool() as executor:
+        options = {"where": {"size": (10, None)}, "executor": executor}
+        assert not len(hashes.duplicates(1, **options).left)
+        file = zero_a_page(hashes.path, f"segment-*/{array}/0*")  # under the open handle
+        for find in (hashes.duplicates, hashes.duplicate_groups):
+            with pytest.raises(DamagedIndexError, match=file):
+                find(1, **options)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_worker_checks_the_other_index_on_every_call(hashes):
+    new = hi.build_from_codes(np.zeros((1, 8), np.uint8), hashes.path.with_name("new"))
+    assert not len(new.duplicates(1, other=hashes).left)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        assert not len(new.duplicates(1, other=hashes, executor=pool).left)
+        file = zero_a_page(hashes.path, "segment-*/codes/0.0")
+        with pytest.raises(DamagedIndexError, match=file):
+            new.duplicates(1, other=hashes, executor=pool)
+
+
+@pytest.mark.parametrize("array", ["codes", "ids"])
+def test_an_export_does_not_copy_damage(hashes, array):
+    file, target = zero_a_page(hashes.path, f"segment-*/{array}/0*"), hashes.path.with_name("o.csv")
+    for read in (lambda: next(hashes.iter_codes()), lambda: hi.export_codes(hashes, target)):
+        with pytest.raises(DamagedIndexError, match=file):
+            read()
+    assert not target.exists()
+
+
+def test_a_stale_handle_still_checks_and_reads_its_removed_files(hashes):
+    hi.open(hashes.path).delete(np.arange(30_000) * 2)
+    assert sum(len(ids) for ids, _ in hashes.iter_codes()) == 40_000
+
+
+def test_a_damaged_mask_is_refused_on_opening_whatever_its_size(quick_path):
+    hi.build_from_codes(np.zeros((600_000, 1), np.uint8), quick_path, tables=0).delete(0)
+    file = zero_a_page(quick_path, "live-*/mask/0")
+    with pytest.raises(DamagedIndexError, match=file):
+        hi.open(quick_path)
+
+
+def test_the_checksums_of_version_1_still_find_damage(quick_path):
+    path = shutil.copytree(sample.FOLDER / "version-1/float32", quick_path / "index")
+    file = max(path.glob("segment-*/vectors/0.0"), key=lambda file: file.stat().st_size)
+    message = zero_a_page(file.parent, file.name)
+    with pytest.raises(DamagedIndexError, match=message):
+        hi.open(path).verify()
 
 
 def test_a_linked_folder_is_refused(path):
@@ -149,7 +211,7 @@ def test_a_manifest_cannot_name_a_path_outside(path):
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_short_stress_run(quick_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, str(Path(__file__).parents[2])])
-    from benchmarks import stress
+    from benchmarks.changes import stress
 
     assert stress.kill_writers(quick_path, 15, seed=1)["Writers killed"] == 15
     assert stress.damage_files(quick_path, 25, seed=1)["Searched, then found by `verify`"] > 5

@@ -103,7 +103,7 @@ def test_writers_take_turns_and_lose_nothing(index):
     assert sorted(ids) == list(range(3_000, 3_024))
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Part, "open"), (ArrayFile, "checksum")])
+@pytest.mark.parametrize(("owner", "step"), [(Part, "open"), (ArrayFile, "require_checksum")])
 def test_a_busy_writer_cannot_starve_a_reader(index, monkeypatch, owner, step):
     """A write lands whenever the reader turns to the large segment, or first meets the small."""
     index.add(CODES[0])

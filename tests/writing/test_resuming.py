@@ -13,7 +13,7 @@ from stored import leftovers, stored_bytes, verified_rows
 import hashindex as hi
 from hashindex.errors import IndexExistsError, IndexNotFoundError
 from hashindex.store import manifest
-from hashindex.writing import building, encoding, tasks
+from hashindex.writing import building, encoding, segments, tasks
 
 pytestmark = [
     pytest.mark.usefixtures("skip_syncing"),
@@ -76,7 +76,7 @@ class Job:
 def job(quick_path, monkeypatch):
     monkeypatch.setattr(building, "RESUMABLE_BYTES", 0)
     monkeypatch.setattr(manifest, "MAX_SEGMENT_ROWS", 700)
-    monkeypatch.setattr(tasks, "task_rows", lambda *_: 200)
+    monkeypatch.setattr(tasks, "task_rows", lambda n_rows, size, multiple: max(200, multiple))
     return Job(quick_path, monkeypatch)
 
 
@@ -143,6 +143,41 @@ def test_finished_work_that_was_lost_is_done_again(job, pattern, fault):
     fault(file)
     job.run()
     job.assert_whole()
+
+
+def test_bytes_that_a_power_cut_lost_are_written_again(job):
+    assert job.kill_after(3)
+    (file,) = job.path.glob("segment-*/codes/0.0")
+    content = file.read_bytes()
+    file.write_bytes(content[:500] + bytes(len(content) - 500))
+    job.encoded.clear()
+    job.run()
+    job.assert_whole()
+    assert min(job.encoded) == 200
+
+
+def test_a_stage_finds_the_results_and_scratch_of_finished_tasks(job, monkeypatch):
+    def count(output):
+        calls.append("counted")
+        output.write(scratch, 0, np.arange(3))
+        return {"length": 3}
+
+    def stage(segment):
+        nonlocal scratch
+        scratch = segment.draft.scratch("counts", "int64", (3,))
+        (result,) = segment.run("counting", [tasks.Task("all", 1, count)])
+        assert scratch.read().tolist() == list(range(result["length"]))
+        if len(calls) == 2:
+            calls.append("interrupted")
+            raise KeyboardInterrupt
+
+    calls, scratch = [], None
+    monkeypatch.setattr(segments, "STAGES", (*segments.STAGES, stage))
+    with pytest.raises(KeyboardInterrupt):
+        job.run()
+    job.run()
+    job.assert_whole()
+    assert calls == ["counted", "counted", "interrupted"]
 
 
 def test_ids_may_change_between_the_runs(job):

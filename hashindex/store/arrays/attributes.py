@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from hashindex.store.arrays.column import open_column, write_column
 from hashindex.store.arrays.declaration import Reader
+from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest
-from hashindex.store.parts import Draft
 from hashindex.strings import Column
 
 

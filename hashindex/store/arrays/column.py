@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hashindex.store.arrays.declaration import Reader
 from hashindex.store.columns import NUMBER_TYPES
-from hashindex.store.parts import Draft
+from hashindex.store.draft import Draft
 from hashindex.strings import Column, Strings
 
 

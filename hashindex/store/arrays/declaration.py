@@ -16,6 +16,7 @@ class Declare(Protocol[A_co]):
     """`Draft.create` or `Reader.require`.
 
     An array `steers` if a search trusts it to say which rows to visit, and it is small beside them.
+    It is then checked against its checksum on opening, whatever its size.
     """
 
     def __call__(self, name: str, dtype: str, shape: Shape, *, steers: bool = False) -> A_co: ...
@@ -39,6 +40,8 @@ class Reader:
             wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
         ):
             raise self.fault(name)
+        if steers:
+            self._part.verify([array], "opening")
         self._undeclared.discard(name)
         return array
 

@@ -8,8 +8,8 @@ import numpy as np
 from hashindex.store import columns
 from hashindex.store.arrays.column import open_column, write_column
 from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.store.parts import Draft
 from hashindex.strings import Column
 
 _VALUES = "ids"

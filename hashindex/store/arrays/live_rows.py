@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from hashindex.store.arrays.declaration import Reader
+from hashindex.store.draft import write_part
 from hashindex.store.masks import mask_words
-from hashindex.store.parts import OpenPart, Part, write_part
+from hashindex.store.parts import OpenPart, Part
 
 _MASK = "mask"
 

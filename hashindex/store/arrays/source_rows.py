@@ -7,8 +7,8 @@ import numpy as np
 
 from hashindex.store.arrays.column import write_column
 from hashindex.store.arrays.declaration import Reader
+from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.store.parts import Draft
 from hashindex.strings import Column
 
 _NUMBERS = "serials"
