@@ -31,7 +31,11 @@ from .status import progress_bars
 )
 @click.option("--against", metavar="INDEX", help="Pair each row with those of another index.")
 @click.option("--groups", is_flag=True, help="Print the connected groups, as group and id.")
-@click.option("--drop", is_flag=True, help="Print the ids to drop to keep the first of each group.")
+@click.option(
+    "--drop",
+    is_flag=True,
+    help="Print the ids to drop: each has an older, kept row within the radius.",
+)
 @options.filters
 @options.output_format()
 @options.resources
@@ -52,8 +56,6 @@ def duplicates(
     """Print every pair of rows of INDEX within the radius, once, as left, right and distance."""
     if groups + drop + (against is not None) > 1:
         raise click.UsageError("give only one of --groups, --drop and --against")
-    import numpy as np
-
     with contextlib.ExitStack() as stack:
         index = stack.enter_context(hi.open(path, threads=threads, max_memory=max_memory))
         settings = filters_for(index, where, allow) | {"executor": executor}
@@ -64,9 +66,8 @@ def duplicates(
             print_rows(("left", "right", "distance"), pairs, form)
             return
         with progress_bars() as progress:
-            found = index.duplicate_groups(radius, progress=progress, **settings)
+            members = index.iter_duplicate_groups(radius, progress=progress, **settings)
         if drop:
-            print_rows(("id",), [(found.redundant,)], form)
+            print_rows(("id",), ((each.ids[~each.is_kept],) for each in members), form)
         else:
-            sizes = np.diff(found.lims)
-            print_rows(("group", "id"), [(np.arange(len(sizes)).repeat(sizes), found.ids)], form)
+            print_rows(("group", "id"), ((each.groups, each.ids) for each in members), form)

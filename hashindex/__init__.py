@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from hashindex.results import Groups as Groups
     from hashindex.results import Hits as Hits
     from hashindex.results import Matches as Matches
+    from hashindex.results import Members as Members
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
     from hashindex.sources.opening import open_codes as open_codes
@@ -82,7 +83,7 @@ _EXPORTS = {
     "hashers.methods.sh": ["SH"],
     "index": ["Index"],
     "api": ["build", "build_from_codes", "open"],
-    "results": ["Groups", "Hits", "Matches", "Neighbors", "Pairs"],
+    "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs"],
     "sources.tables.columns": ["ColumnFile"],
     "sources.opening": ["open_codes", "open_vectors"],
 }

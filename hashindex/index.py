@@ -1,15 +1,16 @@
 """The public index object. It checks arguments and delegates."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace as replace_fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.results import Groups, Hits, Matches, Neighbors, Pairs
+from hashindex.results import Groups, Hits, Matches, Members, Neighbors, Pairs
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
@@ -17,7 +18,7 @@ from hashindex.search import duplicates
 from hashindex.search.query import Query
 from hashindex.search.results import to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
-from hashindex.search.view import View, pair_finder
+from hashindex.search.view import View
 from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
@@ -184,7 +185,7 @@ class Index:
         source = view.open_rows(queries)
         query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
-        return (to_hits(view.snapshot, page) for page in pages)
+        return to_hits(view.snapshot, pages, view.max_bytes)
 
     def radius_search(
         self,
@@ -217,7 +218,7 @@ class Index:
         view, query = self._open_view(), Query.within(radius, strategy)
         source = view.open_rows(queries)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
-        return (to_hits(view.snapshot, page) for page in pages)
+        return to_hits(view.snapshot, pages, view.max_bytes)
 
     def duplicates(
         self,
@@ -232,10 +233,9 @@ class Index:
 
         With `other`, the pairs of a row here (left) and a row there; filters then apply here.
         """
-        batches = self.iter_duplicates(
-            radius, other=other, where=where, allow=allow, executor=executor
-        )
-        return duplicates.join_pairs(self._snapshot, (other or self)._snapshot, batches)
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        right, find = _pair_search(view, other, radius, where, allow, no_progress, executor)
+        return duplicates.all_pairs(view.snapshot, right, find, radius, view.max_bytes)
 
     def iter_duplicates(
         self,
@@ -249,15 +249,8 @@ class Index:
     ) -> Iterator[Pairs]:
         """As `duplicates`, in batches that fit `max_memory`."""
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        left, right = view.engines(where, allow), None
-        if other is not None:
-            if not isinstance(other, Index):
-                raise InputError("other must be an open index; pass hashindex.open(path)")
-            right = view.comparable(other._open_view()).engines(None, None)
-        return (
-            duplicates.id_pairs(view.snapshot, (right or left).selection.snapshot, pairs)
-            for pairs in pair_finder(executor)(left, right, radius, progress)
-        )
+        right, find = _pair_search(view, other, radius, where, allow, progress, executor)
+        return duplicates.to_id_pairs(view.snapshot, right or view.snapshot, find(), view.max_bytes)
 
     def duplicate_groups(
         self,
@@ -269,9 +262,27 @@ class Index:
         progress: Progress = no_progress,
     ) -> Groups:
         """The groups of two or more rows that chains of pairs within the radius connect."""
-        engines = self._open_view().engines(where, allow)
-        radius = whole_number(radius, "radius", 0)
-        return duplicates.find_groups(engines, radius, progress, pair_finder(executor))
+        from hashindex.search.groups import find_groups, to_groups
+
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        grouping = find_groups(view.engines(where, allow), radius, progress, executor)
+        return to_groups(view.snapshot, grouping)
+
+    def iter_duplicate_groups(
+        self,
+        radius: int,
+        *,
+        where: Where = None,
+        allow: Any = None,
+        executor: "Executor | None" = None,
+        progress: Progress = no_progress,
+    ) -> Iterator[Members]:
+        """As `duplicate_groups`, with the ids in batches that fit `max_memory`."""
+        from hashindex.search.groups import find_groups, to_members
+
+        view, radius = self._open_view(), whole_number(radius, "radius", 0)
+        grouping = find_groups(view.engines(where, allow), radius, progress, executor)
+        return to_members(view.snapshot, grouping, view.max_bytes)
 
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
@@ -354,3 +365,24 @@ class Index:
         from hashindex.writing.resources import Resources
 
         return Resources(self._options[1], self._threads, executor, progress, self._lock_timeout)
+
+
+def _pair_search(
+    view: View,
+    other: Index | None,
+    radius: int,
+    where: Where,
+    allow: Any,
+    progress: Progress,
+    executor: "Executor | None",
+) -> tuple[Snapshot | None, Callable[[], Iterator[Pairs]]]:
+    """The snapshot of `other`, and a function that finds the pairs as positions."""
+    from hashindex.search.distributed import find_pairs
+
+    left, right = view.engines(where, allow), None
+    if other is not None:
+        if not isinstance(other, Index):
+            raise InputError("other must be an open index; pass hashindex.open(path)")
+        right = view.comparable(other._open_view()).engines(None, None)
+    find = partial(find_pairs, left, right, radius, progress, executor)
+    return right.selection.snapshot if right else None, find

@@ -37,13 +37,20 @@ class Pairs(NamedTuple):
     distances: np.ndarray
 
 
-class Groups(NamedTuple):
-    """Group i is `ids[lims[i]:lims[i + 1]]`, in the order of adding."""
-
+class _GroupFields(NamedTuple):
     lims: np.ndarray
     ids: np.ndarray
 
-    @property
-    def redundant(self) -> np.ndarray:
-        """The ids to drop so as to keep the first of each group."""
-        return np.delete(self.ids, self.lims[:-1])
+
+class Groups(_GroupFields):
+    """Group i is `ids[lims[i]:lims[i + 1]]`, in the order of adding."""
+
+    redundant: np.ndarray  # no field, so that a result still unpacks into two
+
+
+class Members(NamedTuple):
+    """One batch of streamed groups, an item for each row."""
+
+    groups: np.ndarray
+    ids: np.ndarray
+    is_kept: np.ndarray

@@ -39,12 +39,21 @@ def pairs_within(codes, radius):
 
 def groups_within(codes, radius):
     group_of = np.arange(len(codes))
-    for left, _, right in pairs_within(codes, radius):
-        keep, drop = sorted((group_of[left], group_of[right]))
-        if keep != drop:
-            group_of[group_of == drop] = keep
+    for code in codes:
+        touched = group_of[distances_to(code, codes) <= radius]
+        if touched.min() != touched.max():
+            group_of[np.isin(group_of, touched)] = touched.min()
     groups = [np.flatnonzero(group_of == group).tolist() for group in np.unique(group_of)]
     return [rows for rows in groups if len(rows) > 1]
+
+
+def redundant_within(codes, radius):
+    """The rows that have an earlier, kept row within the radius."""
+    is_dropped = np.zeros(len(codes), bool)
+    for row, code in enumerate(codes):
+        if not is_dropped[row]:
+            is_dropped[row + 1 :] |= distances_to(code, codes[row + 1 :]) <= radius
+    return np.flatnonzero(is_dropped).tolist()
 
 
 def listed_neighbors(result):

@@ -30,4 +30,9 @@ def free_memory() -> int:
     # The container's own figure counts the mapped pages of an index as used, though they give way.
     own = psutil.Process().memory_info()
     private = own.rss - getattr(own, "shared", 0)
-    return int(max(0, min(psutil.virtual_memory().available, memory_limit() - private)))
+    free = min(psutil.virtual_memory().available, memory_limit() - private)
+    if hasattr(psutil, "RLIMIT_AS"):  # as `ulimit -v` sets it
+        address_space, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        if address_space != psutil.RLIM_INFINITY:
+            free = min(free, address_space - own.vms)
+    return int(max(0, free))

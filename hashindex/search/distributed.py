@@ -16,8 +16,8 @@ from hashindex.results import Pairs
 from hashindex.runtime.cluster import Workers, cannot_see
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import even_spans, spans
-from hashindex.search.contract import Page
-from hashindex.search.duplicates import pairs_of_page
+from hashindex.search.contract import Engine, Page
+from hashindex.search.duplicates import pairs_of_page, position_pairs
 from hashindex.search.engines import Engines
 from hashindex.search.query import EVERY_HIT, Query
 from hashindex.search.shards import Shard, ShardGone
@@ -190,10 +190,16 @@ class FanOut:
         return task.find()
 
 
-def position_pairs(
-    executor: Any, left: Engines, right: Engines | None, radius: int, progress: Progress
+def hamming_engine(engines: Engines, executor: Any) -> Engine:
+    return engines.hamming if executor is None else FanOut(engines, executor)
+
+
+def find_pairs(
+    left: Engines, right: Engines | None, radius: int, progress: Progress, executor: Any
 ) -> Iterator[Pairs]:
-    """As `duplicates.position_pairs`. Tasks carry ranges of the left rows, not their codes."""
+    """As `position_pairs`. Tasks carry ranges of the left rows, not their codes."""
+    if executor is None:
+        return position_pairs(left, right, radius, progress)
     return FanOut(right or left, executor).pairs(left if right else None, radius, progress)
 
 

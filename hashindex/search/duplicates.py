@@ -1,23 +1,21 @@
-"""Finds the pairs and groups of rows within a radius of each other."""
+"""Finds the pairs of rows within a radius of each other."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from hashindex.kernels.hamming.groups import link_copies, link_pairs, list_groups
-from hashindex.results import Groups, Pairs
+from hashindex.results import Pairs
 from hashindex.runtime.memory import require_memory
 from hashindex.runtime.progress import Progress
-from hashindex.runtime.threads import spans
 from hashindex.search.contract import Page
 from hashindex.search.engines import Engines
-from hashindex.search.hamming.scratch import zeros_within
 from hashindex.search.query import Query
-from hashindex.search.results import bytes_per_id, no_ids
-from hashindex.store import columns, masks
+from hashindex.search.results import bytes_per_id, id_spans, ids_of, refusing_overflow
 from hashindex.store.snapshot import Snapshot
 
-PairFinder = Callable[[Engines, Engines | None, int, Progress], Iterator[Pairs]]
+_PAIR_BYTES = 20
+_SHARING_BYTES = 32  # for each pair, while its rows are sorted to share their `str` objects
+_WHAT, _REMEDY = "the list of pairs", "stream it with iter_duplicates, or ask for duplicate_groups"
 
 
 def position_pairs(
@@ -53,44 +51,62 @@ def pairs_of_page(page: Page, positions: np.ndarray, is_one_index: bool) -> Pair
     return pairs
 
 
-def id_pairs(left: Snapshot, right: Snapshot, pairs: Pairs) -> Pairs:
-    return Pairs(left.ids_at(pairs.left), right.ids_at(pairs.right), pairs.distances)
+def to_id_pairs(
+    left: Snapshot, right: Snapshot, batches: Iterable[Pairs], max_bytes: int
+) -> Iterator[Pairs]:
+    """The batches with ids for positions, cut so that the ids fit in memory."""
+    widest = max(left, right, key=bytes_per_id)
+    for pairs in batches:
+        for span in id_spans(widest, len(pairs.left), max_bytes // 2):
+            lefts, rights, distances = (column[slice(*span)] for column in pairs)
+            yield Pairs(_shared_ids(left, lefts), _shared_ids(right, rights), distances)
 
 
-def join_pairs(left: Snapshot, right: Snapshot, batches: Iterable[Pairs]) -> Pairs:
-    kept, n_pairs = [Pairs(no_ids(left), no_ids(right), np.empty(0, np.int32))], 0
-    for batch in batches:
-        kept.append(batch)
+@refusing_overflow(_WHAT, _REMEDY)
+def all_pairs(
+    left: Snapshot,
+    right: Snapshot | None,
+    find: Callable[[], Iterable[Pairs]],
+    radius: int,
+    max_bytes: int,
+) -> Pairs:
+    """Every batch of `find` as one result. `right` is None within one index.
+
+    Pairs past the budget are only counted, and found again once they are known to fit.
+    """
+    has_text = "str" in (left.manifest.id_kind, (right or left).manifest.id_kind)
+    bytes_each = _PAIR_BYTES + _SHARING_BYTES * has_text
+    held: list[Pairs] | None = []
+    n_pairs = 0
+    for batch in find():
         n_pairs += len(batch.left)
-        require_memory(
-            n_pairs * (4 + bytes_per_id(left) + bytes_per_id(right)),
-            "the list of pairs",
-            "stream it with iter_duplicates, or ask for duplicate_groups",
-        )
-    return Pairs(*map(np.concatenate, zip(*kept, strict=True)))
+        least = max(n_pairs, 0 if right else _implied_pairs(batch, radius))
+        require_memory(least * bytes_each, _WHAT, _REMEDY)
+        if held is not None and n_pairs * _PAIR_BYTES <= max_bytes // 2:
+            held.append(batch)
+        else:
+            held = None
+    lefts, rights, distances = (np.empty(n_pairs, kind) for kind in (np.int64, np.int64, np.int32))
+    start = 0
+    for batch in find() if held is None else held:
+        span = slice(start, start := start + len(batch.left))
+        lefts[span], rights[span], distances[span] = batch
+    del held
+    return Pairs(_shared_ids(left, lefts), _shared_ids(right or left, rights), distances)
 
 
-def find_groups(
-    engines: Engines, radius: int, progress: Progress, find_pairs: PairFinder
-) -> Groups:
-    """Copies of a code are linked first and then left out, or n of them would make n² pairs."""
-    snapshot = engines.selection.snapshot
-    n_rows, max_bytes = snapshot.starts[-1], engines.max_bytes // 4
-    parents = zeros_within(n_rows, np.int64, max_bytes)
-    for start, stop in spans(n_rows, columns.BATCH_ROWS):
-        parents[start:stop] = np.arange(start, stop)
-    distinct = {}
-    for selected in engines.selection.segments:
-        segment = selected.segment
-        distinct[selected.start] = mask = masks.whole_mask(selected.mask, segment.n_rows)
-        seen = zeros_within(3 * selected.n_allowed, np.uint32, max_bytes)
-        segment.verify(segment.codes.packed)
-        link_copies(segment.codes.packed, seen, selected.start, parents, mask)
-        del seen
-    for pairs in find_pairs(
-        engines.over(engines.selection.narrowed(distinct)), None, radius, progress
-    ):
-        link_pairs(parents, pairs.left, pairs.right)
-    lims, positions = list_groups(parents, zeros_within(n_rows, np.int64, max_bytes))
-    require_memory(len(positions) * bytes_per_id(snapshot), "the groups", "filter the rows")
-    return Groups(lims, snapshot.ids_at(positions))
+def _implied_pairs(pairs: Pairs, radius: int) -> int:
+    """A lower bound: the rows within half the radius of one row are all pairs of each other."""
+    lefts = pairs.left[pairs.distances <= radius // 2]  # sorted
+    run_ends = np.flatnonzero(np.diff(lefts, prepend=-1, append=-1))
+    most = int(np.diff(run_ends).max(initial=0))
+    return most * (most + 1) // 2
+
+
+def _shared_ids(snapshot: Snapshot, positions: np.ndarray) -> np.ndarray:
+    """A row that is in many pairs gets one `str` object."""
+    if snapshot.manifest.id_kind != "str":
+        return snapshot.ids_at(positions)
+    distinct, slots = np.unique(positions, return_inverse=True)
+    require_memory(len(distinct) * bytes_per_id(snapshot), _WHAT, _REMEDY)
+    return ids_of(snapshot, distinct)[slots]

@@ -49,7 +49,8 @@ class Selection:
             SelectedSegment.of(each.segment, each.start, row_masks[each.start])
             for each in self.segments
         )
-        return replace(self, segments=tuple(segments), is_narrowed=True)
+        with_rows = tuple(each for each in segments if each.n_allowed)
+        return replace(self, segments=with_rows, is_narrowed=True)
 
     def verify_rows(self) -> None:
         """Check what chose the rows and what names them against their checksums."""

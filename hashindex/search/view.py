@@ -1,7 +1,6 @@
 """A snapshot as queries see it: its hasher, and the engines of each recent filter."""
 
 from collections.abc import Iterator
-from functools import partial
 from operator import is_
 from typing import Any
 
@@ -9,7 +8,6 @@ from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import cached_property
-from hashindex.search import duplicates
 from hashindex.search.contract import Engine, Page
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
@@ -115,11 +113,3 @@ class View:
             for page in engine.pages(rows, query, start):
                 yield page._replace(first_query=start + page.first_query) if start else page
                 progress("searching", start + page.first_query + len(page.lims) - 1, n_queries)
-
-
-def pair_finder(executor: Any) -> duplicates.PairFinder:
-    if executor is None:
-        return duplicates.position_pairs
-    from hashindex.search import distributed
-
-    return partial(distributed.position_pairs, executor)

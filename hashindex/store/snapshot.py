@@ -11,12 +11,12 @@ import numpy as np
 
 from hashindex.errors import DamagedIndexError, StorageError
 from hashindex.runtime.progress import Progress
-from hashindex.runtime.threads import run_tasks, spans
+from hashindex.runtime.threads import cached_property, run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.manifest import Manifest, read_manifest
 from hashindex.store.parts import OpenPart
 from hashindex.store.segment import Segment
-from hashindex.strings import Column
+from hashindex.strings import Column, Strings
 
 T = TypeVar("T")
 Parts = dict[str, OpenPart]  # by name
@@ -51,6 +51,13 @@ class Snapshot:
         for segment, slots, rows in self.by_segment(positions):
             ids[slots] = columns.to_array(segment.ids.take(rows))
         return ids
+
+    @cached_property
+    def mean_id_bytes(self) -> int:
+        """The length of the text of an id; 0 for integers."""
+        stored = (getattr(segment.ids, "values", None) for segment in self.segments)
+        n_bytes = sum(len(ids.text) for ids in stored if isinstance(ids, Strings))
+        return n_bytes // max(1, self.starts[-1])
 
     def positions_of(self, ids: Column) -> np.ndarray:
         """The position of the live row that has each id, or −1."""

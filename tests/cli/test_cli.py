@@ -192,7 +192,7 @@ def test_duplicates_as_pairs_groups_and_a_join(photos):
     assert printed_rows("duplicates p.hx -r 1 --against other.hx") == [["d.jpg", "1", "1"]]
 
 
-@pytest.mark.parametrize("radius, left", [(0, 4), (1, 2)])
+@pytest.mark.parametrize("radius, left", [(0, 4), (1, 3), (2, 2)])
 def test_the_list_to_drop_feeds_delete(photos, radius, left):
     run("delete p.hx --ids -", run(f"duplicates p.hx -r {radius} --drop").stdout)
     assert len(printed_rows("search p.hx 0000")) == left

@@ -24,6 +24,34 @@ def link_pairs(parents: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
 
 
 @kernel
+def roots_of(parents: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    roots = np.empty(len(rows), np.int64)
+    for slot in range(len(rows)):
+        roots[slot] = _root(parents, rows[slot])
+    return roots
+
+
+@kernel
+def keep_or_drop(matches: np.ndarray, rows: np.ndarray, lims: np.ndarray, hits: np.ndarray) -> int:
+    """Keep each row in turn unless it has been dropped, and drop its undecided hits.
+
+    `matches` holds for each row its kept row plus one, or 0 while it is undecided. Returns the
+    number of hits that belong to dropped rows, and so were found for nothing.
+    """
+    n_unused = 0
+    for slot in range(len(rows)):
+        row = rows[slot]
+        if matches[row] != 0 and matches[row] != row + 1:
+            n_unused += lims[slot + 1] - lims[slot]
+            continue
+        matches[row] = row + 1
+        for hit in range(lims[slot], lims[slot + 1]):
+            if matches[hits[hit]] == 0:
+                matches[hits[hit]] = row + 1
+    return n_unused
+
+
+@kernel
 def list_groups(parents: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The limits and rows of the groups of two or more, by first row and then by row.
 

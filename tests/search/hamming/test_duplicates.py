@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from oracle import clustered_codes, groups_within, pairs_within, random_codes, ranking
+from oracle import (
+    clustered_codes,
+    groups_within,
+    pairs_within,
+    random_codes,
+    ranking,
+    redundant_within,
+)
 
 import hashindex as hi
 from hashindex.errors import InputError
@@ -45,7 +52,8 @@ def test_pairs_and_groups(tmp_path, monkeypatch, seed):
         expected = [[names[row] for row in group] for group in groups_within(codes[rows], radius)]
         groups = index.duplicate_groups(radius, where=where)
         assert listed_groups(groups) == expected
-        assert groups.redundant.tolist() == [name for group in expected for name in group[1:]]
+        dropped = {names[row] for row in redundant_within(codes[rows], radius)}
+        assert groups.redundant.tolist() == [name for name in groups.ids if name in dropped]
 
 
 def test_copies_in_the_first_and_last_segments_are_paired(tmp_path, monkeypatch):
