@@ -26,6 +26,7 @@ class Source(ABC):
     chunk_rows: int = 1  # reads aligned to this decode each chunk once
     ids: np.ndarray | Strings | None = None  # where the file itself names its rows
     table: Table | None = None
+    dimension_titles: tuple[str, ...] | None = None  # where a table has a column for each
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray:
@@ -38,6 +39,14 @@ class Source(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Text that changes when the rows change."""
+
+    def version(self) -> str:
+        """As `fingerprint`, but only for comparing within one run, so it may be quicker."""
+        return self.fingerprint()
+
+    def unrounded(self) -> "Source":
+        """The same vectors as float64, or this source if rounding to float32 loses nothing."""
+        return self
 
     def location(self) -> dict[str, Any] | None:
         """JSON without credentials, from which `opening.reopen` opens the rows; None in memory."""

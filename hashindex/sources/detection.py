@@ -6,7 +6,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.sources.formats import flat
-from hashindex.sources.io.files import File
+from hashindex.sources.io.files import File, LocalFile
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.tables.frames import as_array, is_frame, names_in_index, open_frame
 from hashindex.sources.tables.roles import NO_IDS
@@ -69,22 +69,25 @@ def open_matrix(
 
         opener: Any = open_zarr if isinstance(source, File) else adopt_zarr
         return opener(source, array, allow_missing_chunks)
-    if form == "hdf5":
-        from hashindex.sources.formats.hdf5 import Hdf5Matrix
+    if form in ("hdf5", "h5py"):
+        from hashindex.sources.formats.hdf5 import open_hdf5
 
-        return Hdf5Matrix(source, array, allow_missing_chunks)
-    if form in ("dask", "xarray", "h5py"):
+        return open_hdf5(source, array, allow_missing_chunks)
+    if form in ("dask", "xarray"):
         from hashindex.sources.formats.lazy import open_lazy
 
         return open_lazy(source, array)
     refuse_unused("to a single array", array=array)
     if isinstance(source, File):
+        source.require_unchanged()
         return _FLAT[form](source)
     if form == "scipy":
         raise InputError("the matrix is sparse; give a dense one, or write it to Zarr")
     if np.ma.is_masked(source):
         raise InputError("the array has masked values; fill them or drop their rows")
     matrix = MemoryMatrix(as_array(source))
+    if isinstance(source, np.memmap) and source.filename and source.mode == "r":
+        matrix.mapped_file = LocalFile(str(source.filename))
     matrix.ids = None if id_column in NO_IDS else names_in_index(source)
     return matrix
 

@@ -1,7 +1,7 @@
 """Stored numbers before they are read as vectors or as codes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,16 @@ import xxhash
 from hashindex.errors import InputError, LimitError
 from hashindex.runtime.memory import format_size, rows_within
 from hashindex.runtime.threads import spans
+from hashindex.sources.io.files import LocalFile
 from hashindex.sources.tables.roles import Table
 from hashindex.strings import Strings
+
+ALLOW_MISSING = (
+    "open it with allow_missing_chunks=True in open_vectors, open_codes or ColumnFile "
+    "(--allow-missing-chunks)"
+)
+
+_SAMPLED_RUNS = 4
 
 
 class Matrix(ABC):
@@ -25,12 +33,21 @@ class Matrix(ABC):
     attributes: Mapping[str, Any] = {}
     ids: np.ndarray | Strings | None = None
     table: Table | None = None
+    dimension_titles: tuple[str, ...] | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray: ...
 
     @abstractmethod
     def fingerprint(self) -> str: ...
+
+    def version(self) -> str:
+        """See `Source.version`. Rows that have to be computed or loaded are only sampled."""
+        n_rows, digest = self.shape[0], xxhash.xxh3_128()
+        for start in {(n_rows - 1) * i // (_SAMPLED_RUNS - 1) for i in range(_SAMPLED_RUNS)}:
+            rows = self.read(max(start, 0), min(start + 64, n_rows))
+            digest.update(np.ascontiguousarray(rows).tobytes())
+        return digest.hexdigest()
 
     def strings(self, start: int, stop: int) -> Strings | None:
         """Rows of text, where the format can give them without an object for each."""
@@ -68,9 +85,13 @@ class Matrix(ABC):
 class MemoryMatrix(Matrix):
     """An array in memory, or the part of one that starts at row `first`."""
 
+    mapped_file: LocalFile | None = None  # behind a numpy.memmap
+
     def __init__(self, array: np.ndarray, name: str = "the array", first: int = 0) -> None:
         self.name, self._array, self._first = name, array, first
         self.shape, self.dtype = array.shape, array.dtype
+        if first:
+            self.shape = (first + len(array), *array.shape[1:])
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self._array[start - self._first : stop - self._first]
@@ -83,6 +104,11 @@ class MemoryMatrix(Matrix):
 
     def fingerprint(self) -> str:
         return content_digest(self)
+
+    def version(self) -> str:
+        if self.mapped_file is None:
+            return content_digest(self)
+        return self.mapped_file.require_unchanged()
 
 
 def content_digest(matrix: Matrix) -> str:
@@ -99,14 +125,22 @@ def runs(keys: np.ndarray) -> Iterator[tuple[int, int]]:
     return zip(starts, [*starts[1:], len(keys)], strict=False)
 
 
-def choose_array(name: str, shapes: Mapping[str, tuple[int, ...]], wanted: str | None) -> str:
+def choose_array(
+    name: str,
+    shapes: Mapping[str, tuple[int, ...]],
+    wanted: str | None,
+    sparse: Collection[str] = (),
+) -> str:
     """The array of a container that the user named, or else its only matrix."""
-    if wanted is None:
-        matrices = [key for key, shape in shapes.items() if len(shape) > 1] or list(shapes)
-        if len(matrices) == 1:
-            return matrices[0]
-    elif wanted.strip("/") in shapes:
-        return wanted.strip("/")
+    matrices = [key for key, shape in shapes.items() if len(shape) > 1] or list(shapes)
+    chosen = wanted.strip("/") if wanted else matrices[0] if len(matrices) == 1 else None
+    if chosen in sparse:
+        raise InputError(
+            f"{chosen} in {name} is a sparse matrix; load it with anndata and pass that, or "
+            "choose a dense one with array= (--array)"
+        )
+    if chosen is not None and chosen in shapes:
+        return chosen
     if not shapes:
         raise InputError(f"{name} holds no array of numbers")
     listing = ", ".join(f"{key} ({'×'.join(map(str, shapes[key]))})" for key in sorted(shapes))

@@ -52,6 +52,9 @@ class MatrixSource(Source):
         options = [f"{key}={value}" for key, value in self._options.items()]
         return " ".join([self.kind, self.matrix.fingerprint(), *options])
 
+    def version(self) -> str:
+        return self.matrix.version()
+
     def location(self) -> dict[str, Any] | None:
         if self.origin:
             return {"kind": self.kind, **self.origin}

@@ -1,6 +1,5 @@
 """Sources whose codes are written as text. They are parsed once, when they are opened."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
@@ -13,9 +12,10 @@ from hashindex.sources.codes import Codes
 from hashindex.sources.detection import format_of, is_image_hash
 from hashindex.sources.digits import Notation
 from hashindex.sources.io.files import File
-from hashindex.sources.io.spool import Spool
+from hashindex.sources.io.spool import Spool, StringSpool
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.tables.hash_lists import HashList
+from hashindex.sources.tables.json_items import json_items
 from hashindex.sources.tables.roles import NO_IDS
 from hashindex.sources.tables.values import ROWS_AT_ONCE, column_of
 from hashindex.strings import Column, Strings
@@ -27,11 +27,13 @@ _SAMPLE = 100
 def open_text(source: File | IO[bytes], **options: Any) -> Codes:
     if not isinstance(source, File):
         return HashList(source, str(getattr(source, "name", "the stream")), **options).whole()
+    source.require_unchanged()
     with source.reading("text", (OSError, UnicodeError, RecursionError)), source.open() as stream:
         if format_of(source) == "json":
             codes = _open_json(stream, source.name, **options)
         else:
             codes = HashList(stream, source.name, **options).whole()
+    source.require_unchanged()
     codes.origin = source.location() | options
     return codes
 
@@ -41,16 +43,36 @@ def _open_json(
 ) -> Codes:
     """imagededup's object from file names to hashes, or a list of hashes."""
     refuse_unused("to JSON", column=column)
-    try:
-        content = json.load(stream, object_pairs_hook=tuple)  # a dict would drop a repeated name
-    except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno:,} of {name} is not JSON: {error.msg}") from None
-    if isinstance(content, tuple):
-        return open_pairs(content, name, id_column, **options)
-    values = np.fromiter(content if isinstance(content, list) else [content], object)
-    if len(values) and isinstance(values[0], tuple):
-        raise InputError(f"{name} is a list of records; put one on each line, in a .jsonl file")
-    return open_strings(MemoryMatrix(values, name), **options)
+    keys, values, is_object = StringSpool(), StringSpool(), False
+    for part in json_items(stream, name):
+        if is_object := isinstance(part, tuple):
+            names, part = [key for key, _ in part], [value for _, value in part]
+            keys.append(_as_strings(names, f"the ids in {name}"))
+        items = np.fromiter(part if isinstance(part, list) else [part], object)
+        if len(items) and isinstance(items[0], tuple) and not is_object:
+            raise InputError(f"{name} is a list of records; put one on each line, in a .jsonl file")
+        place = partial(_entry, names) if is_object else "an item".format
+        values.append(_strings(MemoryMatrix(items, name), 0, len(items), place))
+    matrix, ids = _StringMatrix(values.finish(), name), keys.finish()
+    if not is_object:
+        return open_strings(matrix, **options)
+    if id_column not in NO_IDS:
+        refuse_unused(f"to {name}", id_column=id_column)
+        matrix.ids = ids
+    return open_strings(matrix, place=lambda row: _entry(ids[row : row + 1].tolist(), 0), **options)
+
+
+def _entry(keys: list[Any], row: int) -> str:
+    return f"entry {keys[row]!r:.80}"
+
+
+class _StringMatrix(MemoryMatrix):
+    def __init__(self, values: Strings, name: str) -> None:
+        super().__init__(values.offsets[1:], name)
+        self._values = values
+
+    def strings(self, start: int, stop: int) -> Strings:
+        return self._values[start:stop]
 
 
 def open_pairs(pairs: Any, name: str, id_column: str | int | None, **options: Any) -> Codes:
@@ -60,7 +82,7 @@ def open_pairs(pairs: Any, name: str, id_column: str | int | None, **options: An
     if id_column not in NO_IDS:
         refuse_unused(f"to {name}", id_column=id_column)
         matrix.ids = column_of(keys, f"the ids in {name}")
-    return open_strings(matrix, place=lambda row: f"entry {keys[row]!r:.80}", **options)
+    return open_strings(matrix, place=partial(_entry, keys), **options)
 
 
 def open_strings(
@@ -106,5 +128,9 @@ def _strings(matrix: Matrix, start: int, stop: int, place: Callable[[int], str])
                     f"{place(start + row)} of {matrix.name} holds {value!r:.60}, which is not hex; "
                     "mend or remove it"
                 )
-    strings: Column = column_of(values, matrix.name)
+    return _as_strings(values, matrix.name)
+
+
+def _as_strings(values: list[Any], name: str) -> Strings:
+    strings: Column = column_of(values, name)
     return strings if isinstance(strings, Strings) else Strings.from_list([])

@@ -45,20 +45,25 @@ class FlatMatrix(Matrix):
     def take(self, rows: np.ndarray, max_rows: int) -> np.ndarray:
         if not isinstance(self._file, LocalFile):
             return super().take(rows, max_rows)
+        with self._file.reading("the array that was opened"):
+            content = self._file.map()[self._header :]
         if self._fortran:
-            return self._columns(0, self.shape[0])[rows]
-        return self._values(self._records(0, self.shape[0])[rows], rows)
+            return content.view(self.dtype).reshape(self.shape[::-1]).T[rows]
+        return self._values(content.reshape(-1, self._stride)[rows], rows)
 
     def fingerprint(self) -> str:
         with self._file.reading("an array"):
             return self._file.stamp()
+
+    def version(self) -> str:
+        return self._file.require_unchanged()
 
     def location(self) -> dict[str, Any]:
         return self._file.location()
 
     def _view(self, start: int, stop: int) -> np.ndarray:
         with self._file.reading("the array that was opened"):
-            return self._file.view(self._header + start, self._header + stop)
+            return self._file.read(self._header + start, self._header + stop)
 
     def _records(self, start: int, stop: int) -> np.ndarray:
         raw = self._view(start * self._stride, stop * self._stride)
@@ -76,8 +81,6 @@ class FlatMatrix(Matrix):
 
     def _columns(self, start: int, stop: int) -> np.ndarray:
         n, size = self.shape[0], self.dtype.itemsize
-        if isinstance(self._file, LocalFile):
-            return self._view(0, n * self._stride).view(self.dtype).reshape(-1, n).T[start:stop]
         firsts = range(0, n * self._stride, n * size)
         columns = [self._view(first + start * size, first + stop * size) for first in firsts]
         return np.stack(columns).view(self.dtype).T
@@ -125,4 +128,4 @@ class _GroundTruth(FlatMatrix):
 def _header(file: File, count: int) -> list[int]:
     if file.size() < 4 * count:
         raise InputError(f"{file.name} is truncated: it ends inside its header")
-    return file.view(0, 4 * count).view("<u4").tolist()
+    return file.read(0, 4 * count).view("<u4").tolist()

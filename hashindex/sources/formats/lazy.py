@@ -1,4 +1,4 @@
-"""Arrays that compute or load their rows when sliced: Dask's, xarray's and h5py's."""
+"""Arrays that compute or load their rows when sliced: Dask's and xarray's."""
 
 import math
 from typing import Any

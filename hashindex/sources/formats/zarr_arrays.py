@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import product
@@ -11,17 +10,17 @@ from typing import Any
 import numpy as np
 import xxhash
 import zarr
-from zarr.storage import LocalStore, ZipStore
+from zarr.core.sync import sync
+from zarr.storage import LocalStore, StorePath, ZipStore
 
 from hashindex.errors import InputError
 from hashindex.sources.formats.zarr_chunks import Cell, Chunks
+from hashindex.sources.formats.zarr_groups import MARKERS, find_array
 from hashindex.sources.io.files import File, LocalFile
-from hashindex.sources.io.remote import with_retries
-from hashindex.sources.matrix import Matrix, choose_array, content_digest, runs
+from hashindex.sources.matrix import ALLOW_MISSING, Matrix, content_digest, runs
 
 _READ_AHEAD_BYTES = 2**25
 _MAX_REQUESTS = 32
-_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
 class ZarrMatrix(Matrix):
@@ -31,7 +30,7 @@ class ZarrMatrix(Matrix):
         self._file, self._path, self._allow_missing = file, array.path, allow_missing
         self._described = file or LocalFile("the Zarr array")
         self.name = "/".join(filter(None, [self._described.name.rstrip("/"), array.path]))
-        self.shape, self.dtype = array.shape, array.dtype
+        self.shape, self.dtype, self._metadata = array.shape, array.dtype, array.metadata
         self.attributes = array.attrs.asdict()
         if "_ARRAY_DIMENSIONS" in self.attributes and array.metadata.fill_value is not None:
             self.attributes = {"_FillValue": array.fill_value, **self.attributes}  # xarray, v2
@@ -51,7 +50,7 @@ class ZarrMatrix(Matrix):
     def _chunks(self) -> Chunks:
         # A store's connections and file positions cannot be shared with a forked child.
         if self._file and (self._opened is None or self._opened[0] != os.getpid()):
-            array = zarr.open_array(_store(self._file), path=self._path, mode="r")
+            array = _array(_store(self._file), self._path, self._metadata)
             self._opened = (os.getpid(), Chunks(array))
         assert self._opened is not None
         return self._opened[1]
@@ -80,29 +79,34 @@ class ZarrMatrix(Matrix):
                 target = result[(slice(first, last), *chunks.region(cell)[1:])]
                 if stored is None:
                     self._check_absence(cell)
-                    target[...] = chunks.array.fill_value or 0
+                    target[...] = chunks.fill_value
                     continue
                 whole = isinstance(rows, slice) and target.shape == chunks.shape
                 out = target if whole and target.flags.c_contiguous else None
                 if (values := chunks.decode(cell, stored, out)) is not target:
                     target[...] = values[(rows, *map(slice, target.shape[1:]))]
+                if not self._allow_missing and chunks.has_gaps(cell, values):
+                    raise self._absent(cell)
                 del values  # before the next chunk is decoded
         return result
 
     def _check_absence(self, cell: Cell) -> None:
-        """Zarr stores no chunk that is all fill, so columns that are always blank are honest."""
+        """Zarr stores no chunk that is all fill, so columns that are blank in many are honest."""
         if self._allow_missing or cell[1:] in self._unwritten:
             return
         chunks = self._chunks
         same_columns = [(band, *cell[1:]) for band in range(chunks.grid[0])]
-        if not chunks.any_stored(same_columns) and chunks.any_stored(list(np.ndindex(chunks.grid))):
-            self._unwritten.add(cell[1:])
-            return
-        rows = chunks.region(cell)[0]
-        raise InputError(
+        is_blank = len(same_columns) > 1 and not chunks.any_stored(same_columns)
+        if not (is_blank and chunks.any_stored(list(np.ndindex(chunks.grid)))):
+            raise self._absent(cell)
+        self._unwritten.add(cell[1:])
+
+    def _absent(self, cell: Cell) -> InputError:
+        rows = self._chunks.region(cell)[0]
+        return InputError(
             f"{self.name} lacks a chunk in rows {rows.start:,} to {rows.stop - 1:,}; finish "
-            "writing or copying it, or pass allow_missing_chunks=True (--allow-missing-chunks) "
-            f"if those values really are {chunks.array.fill_value or 0}"
+            f"writing or copying it, or {ALLOW_MISSING} if those values really are "
+            f"{np.asarray(self._chunks.fill_value).item()!r}"
         )
 
     def fingerprint(self) -> str:
@@ -111,6 +115,9 @@ class ZarrMatrix(Matrix):
         with self._file.reading("a Zarr array"):
             text = repr((self.shape, self.dtype, self.attributes, sorted(self._stamps(self._file))))
         return xxhash.xxh3_128_hexdigest(text.encode())
+
+    def version(self) -> str:
+        return self.fingerprint() if self._file else super().version()
 
     def _stamps(self, file: File) -> Iterator[str]:
         chunks = self._chunks
@@ -131,37 +138,23 @@ class ZarrMatrix(Matrix):
 
 def open_zarr(file: File, array: str | None, allow_missing: bool) -> Matrix:
     with file.reading("a Zarr array"):
-        try:
-            node = with_retries(lambda: zarr.open(_store(file), path=_root(file), mode="r"))
-        except zarr.errors.NodeNotFoundError:
-            raise InputError(
-                f"{file.name} holds no Zarr array or group; give the folder that has "
-                "zarr.json, .zarray or .zgroup"
-            ) from None
-        return ZarrMatrix(_array_in(node, file.name, array), file, allow_missing)
+        store = _store(file)
+        found = _array(store, *find_array(store, _root(file), file.name, array))
+        return ZarrMatrix(found, file, allow_missing)
 
 
 def adopt_zarr(node: zarr.Array | zarr.Group, array: str | None, allow_missing: bool) -> Matrix:
     """An array or a group that the user has opened."""
     file = LocalFile(str(node.store.root)) if type(node.store) is LocalStore else None
-    if file and not any((file.path / name).exists() for name in _MARKERS):
+    if file and not any((file.path / name).exists() for name in MARKERS):
         file = None
-    return ZarrMatrix(_array_in(node, "the Zarr group", array), file, allow_missing)
+    if array is not None or not isinstance(node, zarr.Array):
+        node = _array(node.store, *find_array(node.store, node.path, "the Zarr group", array))
+    return ZarrMatrix(node, file, allow_missing)
 
 
-def _array_in(node: zarr.Array | zarr.Group, name: str, wanted: str | None) -> zarr.Array:
-    if isinstance(node, zarr.Array):
-        if wanted is not None:
-            raise InputError(f"{name} is one array, not a group; leave out array= (--array)")
-        return node
-    if not wanted and "hashindex" in node.attrs:
-        raise InputError(f"{name} is an index, not rows to read; check the order of the arguments")
-    if wanted and isinstance(found := node.get(wanted.strip("/")), zarr.Array):
-        return found  # without listing, which a web server cannot do
-    with warnings.catch_warnings(action="ignore"):  # about stray files in the group
-        members = node.members(max_depth=None)
-    arrays = {key: member for key, member in members if isinstance(member, zarr.Array)}
-    return arrays[choose_array(name, {key: value.shape for key, value in arrays.items()}, wanted)]
+def _array(store: Any, path: str, metadata: Any) -> zarr.Array:
+    return zarr.Array(zarr.AsyncArray(metadata, StorePath(store, path)))
 
 
 def _store(file: File) -> Any:
@@ -169,7 +162,7 @@ def _store(file: File) -> Any:
         return file.zarr_store()
     if not isinstance(file, LocalFile):
         raise InputError(f"{file.name} is a remote zip file; download it, or unzip it where it is")
-    return ZipStore(file.path, mode="r")
+    return sync(ZipStore.open(file.path, mode="r"))
 
 
 def _root(file: File) -> str:
@@ -178,4 +171,4 @@ def _root(file: File) -> str:
         return ""
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         paths = [name.rpartition("/") for name in archive.namelist()]
-    return min((folder for folder, _, name in paths if name in _MARKERS), key=len, default="")
+    return min((folder for folder, _, name in paths if name in MARKERS), key=len, default="")

@@ -7,6 +7,7 @@ and a copy on each. So the usual codecs are run here, straight into the caller's
 import asyncio
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numcodecs
@@ -39,6 +40,10 @@ class Chunks:
         self._dtype, self._order = array.dtype, "C"
         self._sharding: dict[str, Any] | None = None
         self._codecs = self._plan()
+        fill = array.fill_value
+        self.fill_value = np.zeros((), array.dtype)[()] if fill is None else fill
+        # Zarr decodes a shard that is wrapped in other codecs, and hides which chunks it lacks.
+        self._hides_chunks = _has_shards(self._sharding or self._metadata.to_dict())
 
     def _plan(self) -> list[Any] | None:
         """The codecs in decoding order, or None where only Zarr can decode the chunks."""
@@ -89,6 +94,18 @@ class Chunks:
             stored = codec.decode(stored)
         values = ensure_ndarray(stored).reshape(-1).view(self._dtype)
         return values.reshape(self.shape, order=self._order)
+
+    def has_gaps(self, cell: Cell, values: np.ndarray) -> bool:
+        """Whether a decoded chunk took the fill value for parts: another fill then shows there."""
+        if not self._hides_chunks:
+            return False
+        fill = self.fill_value
+        if not ((values == fill) | (values != values)).any():
+            return False
+        other = np.array(0 if fill else 1).astype(self.array.dtype)[()]
+        twin = zarr.AsyncArray(replace(self._metadata, fill_value=other), self.array.store_path)
+        again = np.asarray(zarr.Array(twin)[self.region(cell)])
+        return bool(((again == other) & (values != other)).any())
 
     def region(self, cell: Cell) -> tuple[slice, ...]:
         sides = zip(cell, self.shape, self.array.shape, strict=True)
@@ -148,6 +165,10 @@ class Chunks:
         )
         found = await self.array.store.get(key, default_buffer_prototype(), part)
         return None if found is None else found.to_bytes()
+
+
+def _has_shards(metadata: dict[str, Any]) -> bool:
+    return any(codec["name"] == "sharding_indexed" for codec in metadata.get("codecs", ()))
 
 
 def _decoded_size(codec: Any, stored: Any) -> int | None:

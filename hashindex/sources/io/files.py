@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from hashindex.errors import HashIndexError, InputError, StorageError
+from hashindex.errors import HashIndexError, InputError, SourceChangedError, StorageError
 
 _URL = re.compile(r"^(\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
 
@@ -21,6 +21,7 @@ class File(ABC):
     """A file or a folder. It pickles as its address."""
 
     name: str  # as the user gave it, without credentials
+    _first_version: str | None = None
 
     @property
     def suffix(self) -> str:
@@ -45,8 +46,8 @@ class File(ABC):
     def open(self) -> IO[bytes]: ...
 
     @abstractmethod
-    def view(self, start: int, stop: int) -> np.ndarray:
-        """The bytes from `start` to `stop`, read-only."""
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """A copy of the bytes from `start` to `stop`."""
 
     @abstractmethod
     def zarr_store(self) -> Any: ...
@@ -54,6 +55,23 @@ class File(ABC):
     @abstractmethod
     def location(self) -> dict[str, Any]:
         """Arguments that find the file again from any folder, without credentials."""
+
+    def version(self) -> str:
+        """As `stamp`, with whatever else shows a change but would not survive a copy."""
+        return self.stamp()
+
+    def require_unchanged(self) -> str:
+        """The file's version. The first call notes it, and later ones refuse any other."""
+        try:
+            version = self.version()
+        except Exception as error:
+            if self._first_version is None or not isinstance(error, FileNotFoundError):
+                raise self.failure(error, "a file") from None
+            version = "gone"
+        self._first_version = self._first_version or version
+        if version != self._first_version:
+            raise changed(self.name)
+        return version
 
     @contextlib.contextmanager
     def reading(self, what: str, errors: Any = Exception) -> Iterator[None]:
@@ -63,6 +81,8 @@ class File(ABC):
         except (HashIndexError, MemoryError):
             raise
         except errors as error:
+            if self._first_version:
+                self.require_unchanged()
             raise self.failure(error, what) from None
 
     def failure(self, error: Exception, what: str) -> HashIndexError:
@@ -89,6 +109,10 @@ class LocalFile(File):
     def stamp(self) -> str:
         return _stamp(self.path)
 
+    def version(self) -> str:
+        status = self.path.stat()
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
     def stamps(self, keys: list[str]) -> list[str]:
         found = []
         for key in keys:
@@ -99,16 +123,20 @@ class LocalFile(File):
     def open(self) -> IO[bytes]:
         return self.path.open("rb")
 
-    def view(self, start: int, stop: int) -> np.ndarray:
-        if start == stop:
-            return np.frombuffer(b"", np.uint8)
-        # A map for each read: it costs no copy, and its pages go when the array does.
-        skip = start % mmap.ALLOCATIONGRANULARITY
+    def read(self, start: int, stop: int) -> np.ndarray:
+        # Not through a map, which would kill the process if another truncated the file meanwhile.
+        content = np.empty(stop - start, np.uint8)
         with self.open() as file:
-            pages = mmap.mmap(
-                file.fileno(), stop - start + skip, access=mmap.ACCESS_READ, offset=start - skip
-            )
-        return np.frombuffer(pages, np.uint8, offset=skip)
+            file.seek(start)
+            if file.readinto(content.data) < len(content):  # type: ignore[attr-defined]
+                raise EOFError("it ends too soon")
+        return content
+
+    def map(self) -> np.ndarray:
+        """All its bytes, for taking a few from here and there."""
+        self.require_unchanged()
+        with self.open() as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
 
     def zarr_store(self) -> Any:
         from zarr.storage import LocalStore
@@ -117,6 +145,12 @@ class LocalFile(File):
 
     def location(self) -> dict[str, Any]:
         return {"source": str(self.path)}
+
+
+def changed(name: str) -> SourceChangedError:
+    return SourceChangedError(
+        f"{name} has changed since it was opened; start again once it is no longer being written"
+    )
 
 
 def is_path(source: Any) -> bool:

@@ -4,10 +4,13 @@ import io
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any, TypeVar
+from urllib.parse import parse_qsl
 
 import numpy as np
+import xxhash
 
 from hashindex.errors import HashIndexError, InputError, MissingExtraError, StorageError
 from hashindex.runtime.threads import run_tasks, spans
@@ -84,7 +87,12 @@ class RemoteFile(File):
             return ".zarr" in self.name.lower().split("/", 3)[-1] and self.suffix != ".zip"
         if self._is_folder is None:
             with self.reading("a file"):
-                self._is_folder = self._info()["type"] == "directory"
+                try:
+                    self._is_folder = self._info()["type"] == "directory"
+                except PermissionError:  # S3's answer for a folder, to one who may not list it
+                    if self.suffix and ".zarr" not in self.name.lower():
+                        raise
+                    self._is_folder = True
         return self._is_folder
 
     def size(self) -> int:
@@ -93,19 +101,40 @@ class RemoteFile(File):
         return size
 
     def stamp(self) -> str:
-        return _version(self._info())
+        return self._stamp(is_thorough=True)
+
+    def version(self) -> str:
+        return self._stamp(is_thorough=False)
+
+    def _stamp(self, is_thorough: bool) -> str:
+        info = self._info()
+        if not self._is_web or "ETag" in info:
+            return _version(info)
+        # Only the bytes can tell. A time of change misses just those within its second.
+        size, digest = self.size(), xxhash.xxh3_128()
+        parts = list(spans(size, _PART_BYTES))
+        if ("Last-Modified" in info or not is_thorough) and size > _PART_BYTES:
+            parts = [(first, first + 2**12) for first in range(0, size - 2**12, size // 8)]
+        for part in parts:
+            digest.update(self.read(*part).data)
+        return f"{_version(info)} {digest.hexdigest()}"
 
     def stamps(self, keys: list[str]) -> list[str]:
         system, path = self._connect()
         if not self._is_web:
             system.invalidate_cache()
-            found = with_retries(lambda: system.find(path, detail=True))
-            paths = {key: f"{path.rstrip('/')}/{key}" for key in keys}
-            return [f"{key}:{_version(found[at])}" for key, at in paths.items() if at in found]
+            with suppress(PermissionError):  # then each file is asked for
+                found = with_retries(lambda: system.find(path, detail=True))
+                paths = {key: f"{path.rstrip('/')}/{key}" for key in keys}
+                return [f"{key}:{_version(found[at])}" for key, at in paths.items() if at in found]
+        folder, mark, query = self._url.partition("?")
 
         def stamp(key: str) -> str:
             try:
-                return key + RemoteFile(f"{path.rstrip('/')}/{key}", self._options).stamp()
+                return (
+                    key
+                    + RemoteFile(f"{folder.rstrip('/')}/{key}{mark}{query}", self._options).stamp()
+                )
             except FileNotFoundError:
                 return ""
 
@@ -114,7 +143,7 @@ class RemoteFile(File):
     def open(self) -> IO[bytes]:
         return io.BufferedReader(_Ranges(self), 2**16)
 
-    def view(self, start: int, stop: int) -> np.ndarray:
+    def read(self, start: int, stop: int) -> np.ndarray:
         system, path = self._connect()
         content = np.empty(stop - start, np.uint8)
 
@@ -135,8 +164,12 @@ class RemoteFile(File):
         from zarr.storage import FsspecStore
 
         self._connect()  # for its messages
+        url, options = self._url, self._options
+        if self._is_web and "?" in url:  # the query has to follow each key
+            url, _, query = url.partition("?")
+            options = options | {"params": tuple(parse_qsl(query, keep_blank_values=True))}
         return FsspecStore.from_url(
-            self._url, self._options, read_only=True, allowed_exceptions=(FileNotFoundError,)
+            url, options, read_only=True, allowed_exceptions=(FileNotFoundError,)
         )
 
     def location(self) -> dict[str, Any]:
@@ -181,7 +214,7 @@ class _Ranges(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         count = max(0, min(len(buffer), self._size - self._at))
         with self._file.reading("a file"):
-            memoryview(buffer)[:count] = self._file.view(self._at, self._at + count).data
+            memoryview(buffer)[:count] = self._file.read(self._at, self._at + count).data
         self._at += count
         return count
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.sources.detection import format_of, open_matrix
+from hashindex.sources.formats.packing import Packing
 from hashindex.sources.io.files import File, is_path, locate
 from hashindex.sources.tables.roles import plain
 from hashindex.sources.tables.values import ID_ROLES, column_of
@@ -54,7 +55,7 @@ def open_column(values: Any, name: str, *, as_text: bool = False) -> Column:
         values = _from_file(locate(values), name, column, as_text, allow_missing_chunks)
     elif hasattr(values, "readable"):
         values = _from_text(values, "the input", name, column, as_text, table=False)
-    elif type(values).__module__.startswith("zarr"):
+    elif type(values).__module__.startswith(("zarr", "h5py", "xarray")):
         values = _whole(values, column, allow_missing_chunks)
     found = column_of(values, name)
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
@@ -129,4 +130,9 @@ def _whole(source: Any, array: str | int | None, allow_missing: bool) -> np.ndar
     matrix = open_matrix(source, None if array is None else str(array), None, allow_missing)
     if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
         raise InputError(f"{matrix.name} has shape {matrix.shape}; give one value for each row")
-    return matrix.read(0, matrix.shape[0])
+    stored = matrix.read(0, matrix.shape[0])
+    if stored.dtype.kind not in "iuf":
+        return stored
+    packing = Packing(matrix)
+    values, missing = packing.unpack(stored), packing.is_missing(stored)
+    return np.where(missing, np.nan, values) if missing.any() else values

@@ -30,15 +30,17 @@ def open_frame(frame: Any, wanted: str | int | None, id_column: str | int | None
     others = [i for i in range(len(keys)) if i != table.id_position]
     other_kinds = {kinds[i] for i in others}
     are_dimensions = "f" in other_kinds or (len(others) > 1 and not any(map(names_hashes, titles)))
+    dimensions = None
     if wanted is None and are_dimensions and other_kinds <= set("biuf"):
         values = np.stack([columns[i] for i in others], axis=1)
+        dimensions = tuple(titles[i] for i in others)
     elif len(found) == 1:
         values = as_array(columns[found[0]])
         values = values[:, None] if kinds[found[0]] == "f" else values
     else:
         raise several_columns(_NAME, titles)
     matrix = MemoryMatrix(values, _NAME)
-    matrix.table = table._replace(titles=titles)
+    matrix.table, matrix.dimension_titles = table._replace(titles=titles), dimensions
     if table.id_position is not None:
         matrix.ids = column_of(frame[keys[table.id_position]], f"the ids in {_NAME}")
     elif id_column not in NO_IDS:

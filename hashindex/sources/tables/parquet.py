@@ -39,6 +39,7 @@ class ParquetMatrix(Matrix):
     def __init__(self, file: File, column: str | int | None, id_column: str | int | None) -> None:
         self._file, self._cursors = file, threading.local()
         with file.reading("a Parquet file"):
+            file.require_unchanged()
             table = _open(file)
             schema, metadata = table.schema_arrow, table.metadata
             self._column, self.table = _choose_columns(schema, column, id_column, file.name)
@@ -120,6 +121,9 @@ class ParquetMatrix(Matrix):
     def fingerprint(self) -> str:
         with self._file.reading("a Parquet file"):
             return f"{self._column} {self._file.stamp()}"
+
+    def version(self) -> str:
+        return self._file.require_unchanged()
 
     def location(self) -> dict[str, Any]:
         return self._file.location() | {"array": self._column, "id_column": self._id_column}
