@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace as replace_fields
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -19,6 +19,7 @@ from hashindex.search.query import Query
 from hashindex.search.results import to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View
+from hashindex.sources.changes import watched
 from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
@@ -302,8 +303,9 @@ class Index:
         from hashindex.writing.identifiers import label_rows
         from hashindex.writing.updating import add_rows
 
-        with self._writing() as (writer, view):
-            opened = view.open_rows(source)
+        with self._writing() as (writer, view), ExitStack() as stack:
+            opened = view.open_rows(source, to_index=True)
+            writer.before_commit = stack.enter_context(watched(opened))
             resources = self._resources(progress, executor)
             manifest, rows = label_rows(view.snapshot.manifest, opened, ids, attributes, resources)
             if rows.n_rows:

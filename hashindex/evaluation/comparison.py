@@ -13,6 +13,7 @@ from hashindex.evaluation.holdout import Remainder
 from hashindex.evaluation.rankings import ASYMMETRIC_LEVELS
 from hashindex.evaluation.results import Evaluation, Score
 from hashindex.evaluation.trial import Trial
+from hashindex.hashers.base import Hasher
 from hashindex.hashers.space import widened
 from hashindex.learning.job import Job
 from hashindex.runtime.interrupts import run_interruptibly
@@ -21,6 +22,7 @@ from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search.query import SCORINGS
 from hashindex.sources.base import Source
+from hashindex.sources.intake import Intake
 from hashindex.sources.opening import open_vectors
 from hashindex.validation import one_of, refuse_unused, whole_number
 
@@ -85,6 +87,8 @@ def evaluate(
     if random_state is not None:
         random_state = whole_number(random_state, "random_state", 0)
     hashers, metric = entrants(methods, bits, metric, random_state, source.width)
+    intake = _shared_intake([hasher for _, hasher in hashers], source, metric)
+    source = intake.apply(source)
     if scoring is not None:
         scoring = one_of(scoring, "scoring", SCORINGS)
     depths = sorted({whole_number(depth, "k", 1) for depth in as_list(k)})
@@ -99,7 +103,7 @@ def evaluate(
         n_queries = len(held)
     else:
         refuse_unused("with queries", n_queries=n_queries)
-        queries = _open_queries(queries, source)
+        queries = intake.apply(_open_queries(queries, source))
         n_queries, base, held = queries.n_rows, source, None
     if neighbors is None:
         refuse_unused("without neighbors", neighbors_array=neighbors_array)
@@ -133,6 +137,16 @@ def evaluate(
     scores = run_interruptibly(score_all, progress)
     relevance = "neighbors" if classes is None else "labels"
     return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
+
+
+def _shared_intake(hashers: list[Hasher], source: Source, metric: str) -> Intake:
+    """Every method ranks the same float32 rows, so all must take the same centre off them."""
+    first, *others = [h.intake_ for h in hashers if h.is_fitted] or [
+        Intake.learned_from(source, metric)
+    ]
+    if not all(np.array_equal(first.centre, other.centre) for other in others):  # type: ignore[arg-type]
+        raise InputError("the hashers were fitted around different centres; evaluate each alone")
+    return first
 
 
 def _held_out_count(source: Source, n_queries: int | None) -> int:

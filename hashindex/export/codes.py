@@ -17,7 +17,6 @@ from hashindex.export import delimited
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, rows_within, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_tasks, spans, thread_count
-from hashindex.sources.opening import open_vectors
 from hashindex.strings import Column, Strings
 from hashindex.validation import one_of
 
@@ -57,8 +56,7 @@ def encode(
     """
     if not hasattr(hasher, "check_width"):
         raise InputError(f"hasher must be a fitted one, such as index.hasher, not {hasher!r:.60}")
-    vectors, threads = open_vectors(source), thread_count(threads)
-    hasher.check_width(vectors.width)
+    vectors, threads = hasher.open_rows(source), thread_count(threads)
     budget = working_bytes(max_memory) // 2
     chunk_bytes = vectors.chunk_rows * vectors.bytes_per_row
     threads = min(threads, rows_within(budget, 4 * chunk_bytes))

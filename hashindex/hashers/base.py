@@ -16,6 +16,9 @@ from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_split, run_tasks, spans, thread_count
+from hashindex.sources.base import Source
+from hashindex.sources.intake import Intake
+from hashindex.sources.opening import open_vectors
 from hashindex.validation import one_of, whole_number
 
 if TYPE_CHECKING:
@@ -65,10 +68,10 @@ class Hasher(ABC):
     ) -> Self:
         """Learn from an array or a path. Labels `y` are ignored."""
         from hashindex.hashers.training import start_training
-        from hashindex.sources.opening import open_vectors
 
-        checked = self.checked()
-        source = open_vectors(X)
+        checked, source = self.checked(), open_vectors(X)
+        intake = Intake.learned_from(source, checked.metric)
+        source = intake.apply(source)
         n_bits = checked.code_length(source.width)
 
         def train(progress: Progress) -> tuple[Encoder, Decoder]:
@@ -83,6 +86,7 @@ class Hasher(ABC):
 
         encoder, decoder = run_interruptibly(train, progress)
         self._adopt(encoder, decoder, checked.get_params())
+        self.intake_ = intake
         return self
 
     def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
@@ -95,6 +99,19 @@ class Hasher(ABC):
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         return self.fit(X, **options).transform(X, threads=options.get("threads"))
+
+    def open_rows(self, X: Any, *, to_index: bool = False) -> Source:
+        """An array or a path as `encode` takes it: read as the training rows were.
+
+        Args:
+            X: Vectors of the kind that the hasher was fitted to.
+            to_index: Refuse rows whose neighbours float32 would confuse.
+        """
+        source = open_vectors(X)
+        self.check_width(source.width)
+        if to_index:
+            self.intake_.require_resolved(source, self.metric_)
+        return self.intake_.apply(source)
 
     def encode(
         self, vectors: np.ndarray, *, first_row: int = 0, queries: bool = False, threads: int = 1
@@ -204,10 +221,7 @@ class Hasher(ABC):
         self.metric_ = params["metric"] or "l2"
 
     def _transform(self, X: Any, queries: bool, threads: int | None) -> np.ndarray:
-        from hashindex.sources.opening import open_vectors
-
-        source, threads = open_vectors(X), thread_count(threads)
-        self.check_width(source.width)
+        source, threads = self.open_rows(X), thread_count(threads)
         n_bytes = source.n_rows * self.encode_bytes_per_row
         require_memory(n_bytes, "holding every code", "build an index, which streams them")
         codes = np.empty((source.n_rows, (self.n_bits_ + 7) // 8), np.uint8)

@@ -57,6 +57,9 @@ def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarra
     }
     space = hasher.encoder_.space
     learned = hasher.encoder_.model | hasher.decoder_.model
+    centre, columns = hasher.intake_
+    settings |= {"columns": list(columns)} if columns else {}
+    learned |= {} if centre is None else {"centre": centre}
     return settings, {"mean": space.mean, "scale": np.array([space.scale]), **learned}
 
 
@@ -66,6 +69,7 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
 
     from hashindex.hashers.decoder import Decoder
     from hashindex.hashers.space import Space
+    from hashindex.sources.intake import Intake
 
     try:
         hasher = METHODS[one_of(settings["method"], "method", METHODS)](**settings["params"])
@@ -80,6 +84,7 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
     except (InputError, KeyError, TypeError) as error:
         raise _damaged(f"its settings are not valid ({error})") from None
     space_shapes = {"mean": ("dimensions",), "scale": ("one",)}
+    space_shapes |= {"centre": ("dimensions",)} if "centre" in arrays else {}
     for kind in hasher.encoders:
         if (shapes := kind.SHAPES | Decoder.SHAPES | space_shapes).keys() == arrays.keys():
             break
@@ -97,6 +102,7 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
     if not kind.sizes_agree(sizes):
         raise _damaged("its arrays do not match each other")
     model = {name: np.array(array, order="C") for name, array in arrays.items()}
+    hasher.intake_ = Intake(model.pop("centre", None), tuple(settings.get("columns", ())) or None)
     space = Space(hasher.metric == "cosine", model.pop("mean"), float(model.pop("scale")[0]))
     decoding = {name: model.pop(name) for name in Decoder.SHAPES}
     decoder = Decoder(space, decoding, hasher.metric or "l2")

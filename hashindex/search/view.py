@@ -14,7 +14,7 @@ from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.query import Query, Ranking
 from hashindex.search.selection import Selection
 from hashindex.sources.base import Source
-from hashindex.sources.opening import open_codes, open_vectors
+from hashindex.sources.opening import open_codes
 from hashindex.store.snapshot import Snapshot
 
 _KEPT_FILTERS = 4
@@ -68,13 +68,11 @@ class View:
             )
         return other
 
-    def open_rows(self, rows: Any) -> Source:
+    def open_rows(self, rows: Any, to_index: bool = False) -> Source:
         """Queries or new rows: vectors for an index with a hasher, unless opened as codes."""
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
             return open_codes(rows, n_bits=self.n_bits, strict=True)
-        source = open_vectors(rows)
-        self.hasher.check_width(source.width)
-        return source
+        return self.hasher.open_rows(rows, to_index=to_index)
 
     def nearest(self, *arguments: Any) -> Query:
         """The query of a kind of rows and a `Ranking`'s fields. Checking them costs a tenth of a

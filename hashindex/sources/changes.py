@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hashindex.errors import InputError, StorageError
+from hashindex.limits import MAX_ROWS
 from hashindex.sources.base import Source
 from hashindex.sources.io.files import changed
+from hashindex.validation import whole_number
 
 
 @contextmanager
@@ -14,6 +16,7 @@ def watched(source: Source) -> Iterator[Callable[[], None]]:
 
     A half-written source also shows as bad input, which is then reported by its real cause.
     """
+    whole_number(source.n_rows, "the number of rows", 0, MAX_ROWS)  # before any are read
     before = source.version()
 
     def require_unchanged() -> None:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from hashindex.errors import InputError
 from hashindex.sources.base import Source
@@ -95,6 +96,9 @@ class ReadyArray(Source):
 
     def fingerprint(self) -> str:
         return self._general(MemoryMatrix(self._rows)).fingerprint()
+
+    def version(self) -> str:
+        return xxhash.xxh3_128_hexdigest(self._rows.data)
 
     def section(self, start: int, stop: int) -> Source:
         return self._general(MemoryMatrix(self._rows)).section(start, stop)

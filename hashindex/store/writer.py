@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,11 +21,13 @@ class Writer:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.journal = Journal(root)
+        self.before_commit: Callable[[], None] = lambda: None  # may refuse it
         self._folder = root.stat()
         self._draft = root / WRITER_FOLDER / "manifest"
         self._is_synced = False  # whether the manifest on disk is known to be durable
 
     def commit(self, manifest: Manifest) -> None:
+        self.before_commit()
         self._require_same_folder()
         self._is_synced = False
         self._draft.unlink(missing_ok=True)

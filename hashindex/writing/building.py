@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.errors import DamagedIndexError, IndexExistsError, InputError
+from hashindex.errors import DamagedIndexError, IndexExistsError, InputError, SourceChangedError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
 from hashindex.sources.base import Source
+from hashindex.sources.changes import watched
 from hashindex.store.checksums import checksum
 from hashindex.store.durability import sync_folder
 from hashindex.store.manifest import Manifest, ModelRecord, to_json
@@ -45,7 +46,10 @@ class Build:
 def build_index(build: Build) -> None:
     root, source, hasher, resources = build.root, build.source, build.hasher, build.resources
     _require_apart(root, source)
-    with hold_target(root, resources.lock_timeout, build.overwrite) as writer:
+    with (
+        hold_target(root, resources.lock_timeout, build.overwrite) as writer,
+        watched(source) as writer.before_commit,
+    ):
         blank = with_source(_blank_manifest(build), source)
         manifest, rows = label_rows(blank, source, build.ids, build.attributes, resources)
         is_long = source.n_rows * source.bytes_per_row >= RESUMABLE_BYTES and source.location()
@@ -57,16 +61,17 @@ def build_index(build: Build) -> None:
             model = ModelRecord.from_json(plan["model"])
             hasher = import_model(model.settings, model.part.open(root, check_all=True))
             manifest = replace(manifest, n_bits=hasher.n_bits_, model=model)
+            rows = replace(rows, source=hasher.open_rows(source, to_index=True))
         runs = replace(rows, hasher=hasher).split(manifest.segment_rows)
         try:
             segments = tuple(
                 write_segment(writer, manifest, [run], resources, name)
                 for run, name in zip(runs, plan["parts"], strict=False)
             )
-        except InputError:
+            writer.commit(replace(manifest, segments=segments))
+        except (InputError, SourceChangedError):
             writer.journal.discard()  # the source has to change, so no rerun could resume
             raise
-        writer.commit(replace(manifest, segments=segments))
 
 
 def _blank_manifest(build: Build) -> Manifest:

@@ -42,7 +42,9 @@ def refitted(hasher: Hasher, runs: Sequence[Rows], resources: Resources) -> Hash
     """A hasher with the same settings and code length."""
     sources = [run.vectors if isinstance(run, KeptRows) else run.source for run in runs]
     sources.reverse()  # new rows first, so that a message gives their own numbers
-    return resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _Joined(sources))
+    fitted = resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _Joined(sources))
+    fitted.intake_ = hasher.intake_  # the stored vectors came through it
+    return fitted
 
 
 class _Joined(Source):

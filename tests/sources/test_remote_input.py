@@ -19,7 +19,7 @@ import zarr
 from moto.server import ThreadedMotoServer
 
 import hashindex as hi
-from hashindex.errors import InputError, StorageError
+from hashindex.errors import InputError, SourceChangedError, StorageError
 from hashindex.sources.io import remote
 from hashindex.sources.opening import reopen
 
@@ -72,6 +72,8 @@ def web(folder, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             name = self.path.partition("?")[0].lstrip("/")
+            if server.token and self.path.partition("?")[2] != server.token:
+                return self.send_error(403)
             if statuses := server.failures.get(name):
                 return self.send_error(statuses.pop())
             if not (folder / name).is_file():
@@ -94,6 +96,7 @@ def web(folder, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.failures, server.url = {}, f"http://127.0.0.1:{server.server_port}"
+        server.token = None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -171,3 +174,61 @@ def test_a_forked_child_reads_a_remote_source(web):
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("name", ["changing.npy", "changing.zarr"])
+def test_a_change_is_noticed_without_an_etag(web, folder, tmp_path, name):
+    def save(rows):
+        if name.endswith("npy"):
+            np.save(folder / name, rows)
+        else:
+            zarr.create_array(folder / name, data=rows, compressors=None, overwrite=True)
+
+    save(VECTORS)
+    index = hi.build(f"{web.url}/{name}", tmp_path / "i", hasher=hi.LSH(32))
+    assert index.search(VECTORS[7], 1, rerank=120).ids.tolist() == [[7]]
+    save(np.vstack([VECTORS[:60], VECTORS[:1], VECTORS[61:]]))
+    with pytest.raises(SourceChangedError):
+        index.search(VECTORS[7], 1, rerank=120)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "shards.zarr"])
+def test_a_query_token_goes_with_every_zarr_key(web, name):
+    web.token = "sig=a%2Bb&sv=1"
+    source = hi.open_vectors(f"{web.url}/{name}?{web.token}")
+    assert np.array_equal(source.read(0, 120), VECTORS)
+    assert "sig" not in source.fingerprint() + source.name
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_zarr_is_read_from_a_bucket_that_cannot_be_listed(s3, tmp_path, monkeypatch, zarr_format):
+    zarr.create_array(tmp_path, data=VECTORS, chunks=(40, 8), zarr_format=zarr_format)
+    s3fs.S3FileSystem(**s3).put(f"{tmp_path}/", f"bucket/v{zarr_format}/", recursive=True)
+    call = s3fs.S3FileSystem._call_s3
+
+    async def without_listing(self, method, *args, **options):
+        """Such a bucket also answers 403 for a key that is absent."""
+        try:
+            if not method.startswith("list_"):
+                return await call(self, method, *args, **options)
+        except FileNotFoundError:
+            pass
+        raise PermissionError("Access Denied")
+
+    async def no_pages(self, *args, **options):
+        raise PermissionError("Access Denied")
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", without_listing)
+    monkeypatch.setattr(s3fs.S3FileSystem, "_lsdir", no_pages)
+    check_rows(hi.open_vectors(f"s3://bucket/v{zarr_format}", storage_options=s3))
+
+
+def test_hdf5_that_needs_other_files_is_refused_by_url(web, folder):
+    layout = h5py.VirtualLayout(VECTORS.shape, "f4")
+    layout[:] = h5py.VirtualSource("a.h5", "x", VECTORS.shape)
+    with h5py.File(folder / "virtual.h5", "w") as file:
+        file.create_virtual_dataset("v", layout)
+        file["linked"] = h5py.ExternalLink("a.h5", "x")
+    for array in ("v", "linked"):
+        with pytest.raises(InputError, match="other files"):
+            hi.open_vectors(f"{web.url}/virtual.h5", array=array)

@@ -79,8 +79,7 @@ class Scorer:
         self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else threads
         self._max_bytes = max_bytes // (2 * self._sharers)
         if self.reads_source:
-            width = hasher.n_features_in_
-            self._vectors = SourceVectors(snapshot, metric, width, self._max_bytes // 2)
+            self._vectors = SourceVectors(snapshot, metric, hasher, self._max_bytes // 2)
 
     def pages(self, vectors: np.ndarray, first_row: int) -> Iterable[Page]:
         if len(vectors) == 1:

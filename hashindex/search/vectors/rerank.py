@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, SourceChangedError
+from hashindex.hashers.base import Hasher
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.distances import IN_ORDER, METRIC_NUMBERS, measure
 from hashindex.sources.base import Source
@@ -46,7 +47,7 @@ class StoredVectors:
 class SourceVectors:
     """Serves one search, so that each search checks the sources anew."""
 
-    def __init__(self, snapshot: Snapshot, metric: str, width: int, max_bytes: int) -> None:
+    def __init__(self, snapshot: Snapshot, metric: str, hasher: Hasher, max_bytes: int) -> None:
         self._snapshot, self._metric, self._max_bytes = snapshot, metric, max_bytes
         self._records = snapshot.manifest.sources
         if snapshot.segments and not self._records:
@@ -56,7 +57,8 @@ class SourceVectors:
             )
         self._starts = [0, *accumulate(record.n_rows for record in self._records)]
         self._sources = {
-            number: _unchanged(self._records[number], width) for number in self._needed()
+            number: hasher.open_rows(_unchanged(self._records[number], hasher.n_features_in_))
+            for number in self._needed()
         }
 
     def distances(self, queries: np.ndarray, positions: np.ndarray) -> np.ndarray:
