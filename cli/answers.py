@@ -11,7 +11,7 @@ import numpy as np
 import hashindex as hi
 from hashindex.export import delimited
 from hashindex.runtime.threads import spans
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.store import columns
 from hashindex.strings import Column
 

@@ -13,7 +13,7 @@ import hashindex as hi
 from .status import count
 
 if TYPE_CHECKING:
-    from hashindex.sources.base import Source
+    from hashindex.sources.source import Source
     from hashindex.strings import Column
 
 STDIN = "-"
@@ -37,7 +37,7 @@ class Reading:
 
     def kind_of(self, argument: str) -> str | None:
         """Either "vectors" or "codes", or None for bytes and booleans, which could be both."""
-        from hashindex.sources.opening import natural_kind
+        from hashindex.sources.open import natural_kind
 
         if self.declares_codes or argument == STDIN:
             return "codes"
@@ -52,7 +52,7 @@ class Reading:
 
     def open_for(self, index: Any, argument: str) -> "Source":
         """Rows to add to an index or to search it with."""
-        from hashindex.sources.opening import is_hex
+        from hashindex.sources.open import is_hex
 
         if is_hex(argument):
             self._check_typed_code(argument, index.n_bits)
@@ -62,7 +62,7 @@ class Reading:
 
     def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source | None]":
         """Each file, all hex arguments together, or None in the place of standard input."""
-        from hashindex.sources.opening import is_hex
+        from hashindex.sources.open import is_hex
 
         for argument in filter(is_hex, arguments):
             self._check_typed_code(argument, index.n_bits)
@@ -101,7 +101,7 @@ class Reading:
 
     def _check_typed_code(self, argument: str, n_bits: int) -> None:
         """A short argument is more often a slip, or a number meant for -k, than a small code."""
-        from hashindex.sources.digits import digits_of
+        from hashindex.sources.notation import digits_of
 
         digits, expected = digits_of(argument), -(-n_bits // 4)
         if self.layout not in (None, "hex") or not digits.strip("0"):
@@ -121,8 +121,8 @@ class Reading:
     def _may_hold_columns(source: str) -> bool:
         """A pipe can be read only once, and a file of one array has nothing beside it."""
         from hashindex.sources.detection import format_of
-        from hashindex.sources.io.files import locate
-        from hashindex.sources.opening import is_hex
+        from hashindex.sources.io.addresses import locate
+        from hashindex.sources.open import is_hex
 
         if source == STDIN or is_hex(source) or Path(source).is_fifo():
             return False

@@ -18,8 +18,8 @@ import numpy as np
 
 import hashindex as hi
 from hashindex.limits import MAX_LINE_BYTES
-from hashindex.sources.base import Source
-from hashindex.sources.digits import digits_of
+from hashindex.sources.notation import digits_of
+from hashindex.sources.source import Source
 from hashindex.sources.tables.hash_lists import HashList
 from hashindex.sources.tables.roles import ID_NAMES, names_hashes, plain
 

@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from hashindex.results import Members as Members
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
-    from hashindex.sources.opening import open_codes as open_codes
-    from hashindex.sources.opening import open_vectors as open_vectors
+    from hashindex.sources.open import open_codes as open_codes
+    from hashindex.sources.open import open_vectors as open_vectors
     from hashindex.sources.tables.columns import ColumnFile as ColumnFile
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
@@ -85,7 +85,7 @@ _EXPORTS = {
     "api": ["build", "build_from_codes", "open"],
     "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs"],
     "sources.tables.columns": ["ColumnFile"],
-    "sources.opening": ["open_codes", "open_vectors"],
+    "sources.open": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -9,7 +9,7 @@ from hashindex.limits import MAX_TABLES
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
-from hashindex.sources.opening import open_codes, open_vectors
+from hashindex.sources.open import open_codes, open_vectors
 from hashindex.store.manifest import VECTOR_TYPES
 from hashindex.validation import index_path, one_of, whole_number
 

@@ -28,7 +28,7 @@ import hashindex as hi
 from benchmarks.report import hardware, table, write_section
 from benchmarks.timing import duration, fastest, gain
 from hashindex.runtime.threads import run_tasks, spans, thread_count
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 TEXT_ROWS, VECTOR_ROWS, DIMENSIONS = 10_000_000, 500_000, 128
 BATCH_ROWS = 65_536

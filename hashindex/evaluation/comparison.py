@@ -21,9 +21,9 @@ from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, format_size, working_by
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search.query import SCORINGS
-from hashindex.sources.base import Source
 from hashindex.sources.intake import Intake
-from hashindex.sources.opening import open_vectors
+from hashindex.sources.open import open_vectors
+from hashindex.sources.source import Source
 from hashindex.validation import one_of, refuse_unused, whole_number
 
 _HELD_OUT = 1_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hashindex.hashers.space import zero_vector_error
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 
 class Remainder(Source):

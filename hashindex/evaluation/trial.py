@@ -16,7 +16,7 @@ from hashindex.learning.job import Job
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import spans
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 _CURVE_POINTS = 64
 

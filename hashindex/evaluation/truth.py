@@ -11,9 +11,9 @@ from hashindex.kernels.training.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
 from hashindex.runtime.threads import run_tasks, spans
-from hashindex.sources.base import Source
 from hashindex.sources.detection import open_matrix
-from hashindex.sources.io.files import is_path, locate
+from hashindex.sources.io.addresses import is_path, locate
+from hashindex.sources.source import Source
 from hashindex.sources.tables.columns import open_column, require_length
 from hashindex.strings import Strings
 

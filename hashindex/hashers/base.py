@@ -16,9 +16,9 @@ from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_split, run_tasks, spans, thread_count
-from hashindex.sources.base import Source
 from hashindex.sources.intake import Intake
-from hashindex.sources.opening import open_vectors
+from hashindex.sources.open import open_vectors
+from hashindex.sources.source import Source
 from hashindex.validation import one_of, whole_number
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from hashindex.errors import InputError
 from hashindex.hashers.base import METRICS, Hasher
 from hashindex.hashers.registry import METHODS
 from hashindex.runtime.memory import rows_within
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.validation import one_of
 
 _USUAL_BITS, _MOST_BITS = 256, 1_024

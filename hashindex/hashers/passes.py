@@ -15,7 +15,7 @@ from hashindex.learning.rotation import random_rotation
 from hashindex.runtime.blas import serial_blas
 from hashindex.runtime.cluster import run_on
 from hashindex.runtime.threads import spans
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 _ROUNDS = 10
 _STREAMED_ROUNDS = 3

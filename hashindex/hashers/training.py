@@ -17,7 +17,7 @@ from hashindex.runtime.blas import serial_blas
 from hashindex.runtime.memory import format_size, rows_within, working_bytes
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import thread_count
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 DEFAULT_ROWS = 65_536
 _DEFAULT_SAMPLE_BYTES = 256 * 2**20

@@ -13,8 +13,8 @@ from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.query import Query, Ranking
 from hashindex.search.selection import Selection
-from hashindex.sources.base import Source
-from hashindex.sources.opening import open_codes
+from hashindex.sources.open import open_codes
+from hashindex.sources.source import Source
 from hashindex.store.snapshot import Snapshot
 
 _KEPT_FILTERS = 4

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from hashindex.errors import InputError, StorageError
 from hashindex.limits import MAX_ROWS
-from hashindex.sources.base import Source
 from hashindex.sources.io.files import changed
+from hashindex.sources.source import Source
 from hashindex.validation import whole_number
 
 

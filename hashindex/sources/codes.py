@@ -4,9 +4,9 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS
-from hashindex.sources.base import Source
 from hashindex.sources.matrix import Matrix
-from hashindex.sources.stored import MatrixSource, ReadyArray, RowNumbers, as_rows
+from hashindex.sources.matrix_source import MatrixSource, ReadyArray, RowNumbers, as_rows
+from hashindex.sources.source import Source
 from hashindex.validation import one_of, whole_number
 
 LAYOUTS = ("packed", "ubinary", "binary", "bits", "integers")

@@ -74,9 +74,9 @@ def open_matrix(
 
         return open_hdf5(source, array, allow_missing_chunks)
     if form in ("dask", "xarray"):
-        from hashindex.sources.formats.lazy import open_lazy
+        from hashindex.sources.formats.dask_arrays import open_dask
 
-        return open_lazy(source, array)
+        return open_dask(source, array)
     refuse_unused("to a single array", array=array)
     if isinstance(source, File):
         source.require_unchanged()

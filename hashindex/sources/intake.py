@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.sources.vectors import finite_float32
 
 _SAMPLE_RUNS, _RUN_ROWS, _SAMPLE_BYTES = 8, 64, 2**25

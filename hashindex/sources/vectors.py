@@ -5,10 +5,10 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.kernels.vectors.finite import all_finite
 from hashindex.limits import MAX_DIMENSIONS
-from hashindex.sources.base import Source
 from hashindex.sources.formats.packing import Packing
 from hashindex.sources.matrix import Matrix
-from hashindex.sources.stored import MatrixSource, ReadyArray, RowNumbers, as_rows
+from hashindex.sources.matrix_source import MatrixSource, ReadyArray, RowNumbers, as_rows
+from hashindex.sources.source import Source
 from hashindex.validation import whole_number
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_ATTRIBUTES
 from hashindex.runtime.threads import run_tasks
-from hashindex.sources.base import Source
-from hashindex.sources.io.files import is_path, locate
+from hashindex.sources.io.addresses import is_path, locate
+from hashindex.sources.source import Source
 from hashindex.sources.tables.columns import ColumnFile, open_column, require_length, titles_among
 from hashindex.sources.tables.roles import ID_NAMES, plain
 from hashindex.store import columns

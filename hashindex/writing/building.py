@@ -12,8 +12,8 @@ import numpy as np
 from hashindex.errors import DamagedIndexError, IndexExistsError, InputError, SourceChangedError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model, import_model
-from hashindex.sources.base import Source
 from hashindex.sources.changes import watched
+from hashindex.sources.source import Source
 from hashindex.store.checksums import checksum
 from hashindex.store.durability import sync_folder
 from hashindex.store.manifest import Manifest, ModelRecord, to_json

@@ -6,7 +6,7 @@ from functools import partial
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.store.files import BATCH_BYTES, ArrayFile
 from hashindex.store.output import Output
 from hashindex.writing import tasks

@@ -5,7 +5,7 @@ from typing import Any
 
 from hashindex.errors import InputError
 from hashindex.limits import MAX_ROWS
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.sources.tables.columns import open_column, require_length
 from hashindex.sources.tables.roles import plain
 from hashindex.store.columns import kind_of

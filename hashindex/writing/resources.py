@@ -7,7 +7,7 @@ from hashindex.hashers.base import Hasher
 from hashindex.runtime.cluster import Workers
 from hashindex.runtime.memory import working_bytes
 from hashindex.runtime.progress import Progress
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 
 _PARALLEL_ROWS = 2**15  # fewer are done before another thread could start
 

@@ -8,7 +8,7 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.training import DEFAULT_ROWS
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.store.manifest import Manifest
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import KeptRows, Rows

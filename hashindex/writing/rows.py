@@ -8,7 +8,7 @@ import numpy as np
 
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.threads import cached_property, spans
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.store import columns, masks
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.segment import Segment

@@ -6,7 +6,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.decoder import Decoder
-from hashindex.sources.base import Source
+from hashindex.sources.source import Source
 from hashindex.store.manifest import Manifest, SourceRecord
 
 _MOST_SOURCES = 1_024  # every write rewrites their list

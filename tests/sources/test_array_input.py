@@ -21,7 +21,7 @@ from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, Transpos
 
 import hashindex as hi
 from hashindex.errors import InputError, LimitError
-from hashindex.sources.opening import natural_kind, reopen
+from hashindex.sources.open import natural_kind, reopen
 from hashindex.sources.tables.columns import open_column
 
 pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")

@@ -21,7 +21,7 @@ from moto.server import ThreadedMotoServer
 import hashindex as hi
 from hashindex.errors import InputError, SourceChangedError, StorageError
 from hashindex.sources.io import remote
-from hashindex.sources.opening import reopen
+from hashindex.sources.open import reopen
 
 VECTORS = np.random.default_rng(0).random((120, 8), np.float32)
 FILES = ["a.zarr", "shards.zarr", "a.npy", "a.h5", "a.parquet"]

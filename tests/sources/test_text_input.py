@@ -14,7 +14,7 @@ import hashindex as hi
 from hashindex.errors import InputError, LimitError
 from hashindex.export import delimited
 from hashindex.sources.io import spool
-from hashindex.sources.opening import reopen
+from hashindex.sources.open import reopen
 from hashindex.sources.tables.columns import open_column
 from hashindex.sources.tables.hash_lists import HashList
 

@@ -8,8 +8,8 @@ from hashindex.errors import HashIndexError, InputError, SourceChangedError
 from hashindex.hashers.base import Hasher
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.distances import IN_ORDER, METRIC_NUMBERS, measure
-from hashindex.sources.base import Source
-from hashindex.sources.opening import reopen
+from hashindex.sources.open import reopen
+from hashindex.sources.source import Source
 from hashindex.store.manifest import SourceRecord
 from hashindex.store.snapshot import Snapshot
 

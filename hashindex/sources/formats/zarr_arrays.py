@@ -14,7 +14,7 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, StorePath, ZipStore
 
 from hashindex.errors import InputError
-from hashindex.sources.formats.zarr_chunks import Cell, Chunks
+from hashindex.sources.formats.zarr_chunks import Chunks, GridPlace
 from hashindex.sources.formats.zarr_groups import MARKERS, find_array
 from hashindex.sources.io.files import File, LocalFile
 from hashindex.sources.matrix import ALLOW_MISSING, Matrix, content_digest, runs
@@ -41,7 +41,7 @@ class ZarrMatrix(Matrix):
             self._at_once = min(_MAX_REQUESTS, max(1, _READ_AHEAD_BYTES // chunks.n_bytes))
         self.chunk_rows = chunks.shape[0] if self.shape else 1
         self.scratch_bytes = 2 * chunks.n_bytes
-        self._unwritten: set[Cell] = set()
+        self._unwritten: set[GridPlace] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_opened": None if self._file else self._opened}
@@ -72,37 +72,37 @@ class ZarrMatrix(Matrix):
         result = np.empty((n_rows, *self.shape[1:]), self.dtype)
         with self._described.reading("a Zarr array"):
             chunks = self._chunks
-            cells = list(product(bands, *map(range, chunks.grid[1:])))
+            places = list(product(bands, *map(range, chunks.grid[1:])))
             at_once = min(self._at_once, 1 + result.nbytes // chunks.n_bytes)
-            for cell, stored in zip(cells, chunks.fetch(cells, at_once), strict=True):
-                first, last, rows = bands[cell[0]]
-                target = result[(slice(first, last), *chunks.region(cell)[1:])]
+            for place, stored in zip(places, chunks.fetch(places, at_once), strict=True):
+                first, last, rows = bands[place[0]]
+                target = result[(slice(first, last), *chunks.region(place)[1:])]
                 if stored is None:
-                    self._check_absence(cell)
+                    self._check_absence(place)
                     target[...] = chunks.fill_value
                     continue
                 whole = isinstance(rows, slice) and target.shape == chunks.shape
                 out = target if whole and target.flags.c_contiguous else None
-                if (values := chunks.decode(cell, stored, out)) is not target:
+                if (values := chunks.decode(place, stored, out)) is not target:
                     target[...] = values[(rows, *map(slice, target.shape[1:]))]
-                if not self._allow_missing and chunks.has_gaps(cell, values):
-                    raise self._absent(cell)
+                if not self._allow_missing and chunks.has_gaps(place, values):
+                    raise self._absent(place)
                 del values  # before the next chunk is decoded
         return result
 
-    def _check_absence(self, cell: Cell) -> None:
+    def _check_absence(self, place: GridPlace) -> None:
         """Zarr stores no chunk that is all fill, so columns that are blank in many are honest."""
-        if self._allow_missing or cell[1:] in self._unwritten:
+        if self._allow_missing or place[1:] in self._unwritten:
             return
         chunks = self._chunks
-        same_columns = [(band, *cell[1:]) for band in range(chunks.grid[0])]
+        same_columns = [(band, *place[1:]) for band in range(chunks.grid[0])]
         is_blank = len(same_columns) > 1 and not chunks.any_stored(same_columns)
         if not (is_blank and chunks.any_stored(list(np.ndindex(chunks.grid)))):
-            raise self._absent(cell)
-        self._unwritten.add(cell[1:])
+            raise self._absent(place)
+        self._unwritten.add(place[1:])
 
-    def _absent(self, cell: Cell) -> InputError:
-        rows = self._chunks.region(cell)[0]
+    def _absent(self, place: GridPlace) -> InputError:
+        rows = self._chunks.region(place)[0]
         return InputError(
             f"{self.name} lacks a chunk in rows {rows.start:,} to {rows.stop - 1:,}; finish "
             f"writing or copying it, or {ALLOW_MISSING} if those values really are "
@@ -126,7 +126,7 @@ class ZarrMatrix(Matrix):
             return
         stored = chunks.array.shards or chunks.shape
         grid = [math.ceil(n / size) for n, size in zip(self.shape, stored, strict=True)]
-        yield from file.stamps([chunks.key(cell) for cell in np.ndindex(*grid)])
+        yield from file.stamps([chunks.key(place) for place in np.ndindex(*grid)])
 
     def location(self) -> dict[str, Any] | None:
         if self._file is None:

@@ -21,7 +21,7 @@ from zarr.storage import LocalStore
 
 from hashindex.sources.io.remote import with_retries
 
-Cell = tuple[int, ...]  # a chunk's place in the grid
+GridPlace = tuple[int, ...]  # a chunk's place in the grid
 Extent = tuple[str, int, int | None]  # a key, and a slice of its bytes
 
 _COMPRESSORS = ("blosc", "zstd", "gzip", "crc32c")
@@ -62,23 +62,23 @@ class Chunks:
         self._dtype = self._dtype.newbyteorder(">" if big else "<")
         return [numcodecs.get_codec({"id": codec["name"]}) for codec in reversed(rest)]
 
-    def key(self, cell: Cell) -> str:
-        return self._prefix + self._metadata.encode_chunk_key(cell)
+    def key(self, place: GridPlace) -> str:
+        return self._prefix + self._metadata.encode_chunk_key(place)
 
-    def fetch(self, cells: Sequence[Cell], at_once: int) -> Iterator[bytes | None]:
+    def fetch(self, places: Sequence[GridPlace], at_once: int) -> Iterator[bytes | None]:
         """Each chunk's stored bytes, or None where it is absent."""
-        extents = self._extents(cells)
+        extents = self._extents(places)
         for first in range(0, len(extents), at_once):
             yield from self._get(extents[first : first + at_once])
 
-    def any_stored(self, cells: Sequence[Cell]) -> bool:
-        extents = [extent for extent in self._extents(cells) if extent]
+    def any_stored(self, places: Sequence[GridPlace]) -> bool:
+        extents = [extent for extent in self._extents(places) if extent]
         return any(self._get([(key, start, start + 1)]) != [None] for key, start, _ in extents)
 
-    def decode(self, cell: Cell, stored: Any, out: np.ndarray | None) -> np.ndarray:
+    def decode(self, place: GridPlace, stored: Any, out: np.ndarray | None) -> np.ndarray:
         """A chunk's values, which are put in `out` where that saves a copy."""
         if self._codecs is None:
-            return np.asarray(self.array[self.region(cell)])
+            return np.asarray(self.array[self.region(place)])
         direct = out is not None and out.dtype == self._dtype and self._order == "C"
         for codec in self._codecs:
             if codec.codec_id == "blosc" and int.from_bytes(stored[12:16], "little") != len(stored):
@@ -95,7 +95,7 @@ class Chunks:
         values = ensure_ndarray(stored).reshape(-1).view(self._dtype)
         return values.reshape(self.shape, order=self._order)
 
-    def has_gaps(self, cell: Cell, values: np.ndarray) -> bool:
+    def has_gaps(self, place: GridPlace, values: np.ndarray) -> bool:
         """Whether a decoded chunk took the fill value for parts: another fill then shows there."""
         if not self._hides_chunks:
             return False
@@ -103,23 +103,23 @@ class Chunks:
         if not ((values == fill) | (values != values)).any():
             return False
         other = np.array(0 if fill else 1).astype(self.array.dtype)[()]
-        twin = zarr.AsyncArray(replace(self._metadata, fill_value=other), self.array.store_path)
-        again = np.asarray(zarr.Array(twin)[self.region(cell)])
+        refilled = zarr.AsyncArray(replace(self._metadata, fill_value=other), self.array.store_path)
+        again = np.asarray(zarr.Array(refilled)[self.region(place)])
         return bool(((again == other) & (values != other)).any())
 
-    def region(self, cell: Cell) -> tuple[slice, ...]:
-        sides = zip(cell, self.shape, self.array.shape, strict=True)
+    def region(self, place: GridPlace) -> tuple[slice, ...]:
+        sides = zip(place, self.shape, self.array.shape, strict=True)
         return tuple(slice(i * size, min((i + 1) * size, n)) for i, size, n in sides)
 
-    def _extents(self, cells: Sequence[Cell]) -> list[Extent | None]:
+    def _extents(self, places: Sequence[GridPlace]) -> list[Extent | None]:
         if self._sharding is None:
-            return [(self.key(cell), 0, None) for cell in cells]
+            return [(self.key(place), 0, None) for place in places]
         per_shard = np.floor_divide(self.array.shards or (), self.shape)
-        places = [np.divmod(cell, per_shard) for cell in cells]
-        keys = [self.key(tuple(shard.tolist())) for shard, _ in places]
+        in_shards = [np.divmod(place, per_shard) for place in places]
+        keys = [self.key(tuple(shard.tolist())) for shard, _ in in_shards]
         indexes = self._shard_indexes(sorted(set(keys)), per_shard)
         extents: list[Extent | None] = []
-        for key, (_, inner) in zip(keys, places, strict=True):
+        for key, (_, inner) in zip(keys, in_shards, strict=True):
             start, size = indexes[key][tuple(inner)].tolist() if key in indexes else (_ABSENT, 0)
             extents.append(None if start == _ABSENT else (key, start, start + size))
         return extents

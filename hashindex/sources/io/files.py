@@ -3,18 +3,15 @@
 import contextlib
 import mmap
 import os
-import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, SourceChangedError, StorageError
-
-_URL = re.compile(r"^(\w+::)*[A-Za-z][A-Za-z0-9+.-]+://")
 
 
 class File(ABC):
@@ -151,21 +148,6 @@ def changed(name: str) -> SourceChangedError:
     return SourceChangedError(
         f"{name} has changed since it was opened; start again once it is no longer being written"
     )
-
-
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def locate(path: str | os.PathLike, storage_options: Mapping[str, Any] | None = None) -> File:
-    address = os.fsdecode(path)
-    if not address:
-        raise InputError("the path is empty; give a file or a Zarr folder")
-    if not _URL.search(address):
-        return LocalFile(address)
-    from hashindex.sources.io.remote import RemoteFile
-
-    return RemoteFile(address, storage_options or {})
 
 
 def _stamp(path: str | Path) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.sources.detection import format_of, open_matrix
 from hashindex.sources.formats.packing import Packing
-from hashindex.sources.io.files import File, is_path, locate
+from hashindex.sources.io.addresses import is_path, locate
+from hashindex.sources.io.files import File
 from hashindex.sources.tables.roles import plain
 from hashindex.sources.tables.values import ID_ROLES, column_of
 from hashindex.strings import Column, Strings

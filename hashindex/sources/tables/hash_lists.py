@@ -8,8 +8,8 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.sources.codes import Codes
-from hashindex.sources.digits import Notation, digits_of
 from hashindex.sources.io.spool import Spool, StringSpool
+from hashindex.sources.notation import Notation, digits_of
 from hashindex.sources.tables.delimited import DELIMITERS, Block, Row, TextReader
 from hashindex.sources.tables.roles import (
     NO_IDS,

@@ -49,7 +49,7 @@ class Source(ABC):
         return self
 
     def location(self) -> dict[str, Any] | None:
-        """JSON without credentials, from which `opening.reopen` opens the rows; None in memory."""
+        """JSON without credentials, from which `open.reopen` opens the rows; None in memory."""
         return None
 
     def section(self, start: int, stop: int) -> "Source":

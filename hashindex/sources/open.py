@@ -9,7 +9,6 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
-from hashindex.sources.base import Source
 from hashindex.sources.codes import Codes, ReadyCodes, spells_hex, wrong_width
 from hashindex.sources.detection import (
     STRING_KINDS,
@@ -18,7 +17,9 @@ from hashindex.sources.detection import (
     is_image_hash,
     open_matrix,
 )
-from hashindex.sources.io.files import File, is_path, locate
+from hashindex.sources.io.addresses import is_path, locate
+from hashindex.sources.io.files import File
+from hashindex.sources.source import Source
 from hashindex.sources.tables.frames import is_frame
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, refuse_unused, whole_number
@@ -114,7 +115,7 @@ def open_codes(
     if is_path(source):
         source = locate(source, storage_options)
     if hasattr(source, "readable") or (isinstance(source, File) and format_of(source) in TEXT):
-        from hashindex.sources.written import open_text
+        from hashindex.sources.text_codes import open_text
 
         refuse_unused("to text", array=array)
         return open_text(source, column=column, id_column=id_column, **options)
@@ -122,13 +123,13 @@ def open_codes(
         array, column = array or column, None  # type: ignore[assignment]
     refuse_unused("to an array", column=column)
     if isinstance(source, Mapping) and not hasattr(source, "attrs"):
-        from hashindex.sources.written import open_pairs
+        from hashindex.sources.text_codes import open_pairs
 
         return open_pairs(list(source.items()), "the mapping", id_column, **options)
     source, layout = _plain_values(source, n_bits, layout)
     matrix = open_matrix(source, array, id_column, allow_missing_chunks)
     if matrix.dtype.kind in STRING_KINDS:
-        from hashindex.sources.written import open_strings
+        from hashindex.sources.text_codes import open_strings
 
         return open_strings(matrix, n_bits, layout, bit_order, strict)
     return Codes(matrix, n_bits, layout, bit_order)

@@ -9,7 +9,7 @@ from hashindex.errors import InputError
 from hashindex.sources.matrix import Matrix, choose_array, content_digest
 
 
-class LazyMatrix(Matrix):
+class DaskMatrix(Matrix):
     def __init__(self, array: Any, name: str) -> None:
         if any(math.isnan(size) for size in array.shape):
             raise InputError(f"{name} has unknown chunk sizes; call compute_chunk_sizes() first")
@@ -35,11 +35,11 @@ class LazyMatrix(Matrix):
         return content_digest(self)
 
 
-def open_lazy(source: Any, array: str | None) -> Matrix:
+def open_dask(source: Any, array: str | None) -> Matrix:
     name = f"the {type(source).__module__.partition('.')[0]} array"
     if hasattr(source, "shape"):
         if array is not None:
             raise InputError(f"{name} is one array; leave out array=")
-        return LazyMatrix(source, name)
+        return DaskMatrix(source, name)
     shapes = {str(key): value.shape for key, value in source.items() if hasattr(value, "shape")}
-    return LazyMatrix(source[choose_array("the data set", shapes, array)], name)
+    return DaskMatrix(source[choose_array("the data set", shapes, array)], name)

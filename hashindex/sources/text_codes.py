@@ -10,10 +10,10 @@ from hashindex.errors import InputError
 from hashindex.runtime.threads import spans
 from hashindex.sources.codes import Codes
 from hashindex.sources.detection import format_of, is_image_hash
-from hashindex.sources.digits import Notation
 from hashindex.sources.io.files import File
 from hashindex.sources.io.spool import Spool, StringSpool
 from hashindex.sources.matrix import Matrix, MemoryMatrix
+from hashindex.sources.notation import Notation
 from hashindex.sources.tables.hash_lists import HashList
 from hashindex.sources.tables.json_items import json_items
 from hashindex.sources.tables.roles import NO_IDS

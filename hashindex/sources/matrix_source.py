@@ -7,8 +7,8 @@ import numpy as np
 import xxhash
 
 from hashindex.errors import InputError
-from hashindex.sources.base import Source
 from hashindex.sources.matrix import Matrix, MemoryMatrix
+from hashindex.sources.source import Source
 
 RowNumbers = range | np.ndarray
 
@@ -71,7 +71,7 @@ class MatrixSource(Source):
     def __reduce_ex__(self, protocol: Any) -> Any:
         if not self.origin:
             return super().__reduce_ex__(protocol)
-        from hashindex.sources.opening import reopen
+        from hashindex.sources.open import reopen
 
         return reopen, (self.location(),)
 
