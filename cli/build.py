@@ -10,7 +10,7 @@ from hashindex.hashers.registry import METHODS
 
 from . import options
 from .inputs import Reading
-from .status import count, progress_bars, report
+from .status import build_notices, count, progress_bars, report
 
 _DEFAULT_METHOD = "ash"
 
@@ -106,7 +106,7 @@ def build(
         "max_memory": max_memory,
         "executor": executor,
     }
-    with progress_bars() as settings["progress"]:
+    with progress_bars() as settings["progress"], build_notices() as notices:
         if kind == "codes":
             index = hi.build_from_codes(
                 reading.open_codes(source, bits, strict=False), path, **settings
@@ -131,6 +131,8 @@ def build(
             report(f"Their ids are from the column {facts['id_column']!r}.")
         elif facts["ids"] == "auto" and len(index):
             report("Their ids are their row numbers, from 0.")
+        for notice in notices:
+            report(notice.getMessage())
         if recalls := facts["recall"]:
             listed = ", ".join(f"{value:.3f} for {target}" for target, value in recalls.items())
             report(f"Measured recall of the 10 nearest: {listed}.")

@@ -24,8 +24,8 @@ class _CompileNotice(logging.Handler):
 
 
 @contextlib.contextmanager
-def compile_notice() -> Iterator[None]:
-    logger, handler = logging.getLogger("hashindex.compile"), _CompileNotice()
+def _listening(name: str, handler: logging.Handler) -> Iterator[None]:
+    logger = logging.getLogger(name)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
@@ -34,6 +34,20 @@ def compile_notice() -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+def compile_notice() -> contextlib.AbstractContextManager[None]:
+    return _listening("hashindex.compile", _CompileNotice())
+
+
+@contextlib.contextmanager
+def build_notices() -> Iterator[list[logging.LogRecord]]:
+    """What the library says of a build, kept until the progress bars are gone."""
+    from logging.handlers import BufferingHandler
+
+    handler = BufferingHandler(sys.maxsize)
+    with _listening("hashindex.build", handler):
+        yield handler.buffer
 
 
 class _Bars:

@@ -11,6 +11,7 @@ from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.sources.open import open_codes, open_vectors
 from hashindex.store.manifest import VECTOR_TYPES
+from hashindex.store.snapshot import open_snapshot
 from hashindex.validation import index_path, one_of, whole_number
 
 if TYPE_CHECKING:
@@ -154,5 +155,8 @@ def _resources(
 def _built(build: "Build", threads: int | None) -> Index:
     from hashindex.writing.building import build_index
 
-    build_index(build)
-    return Index(build.root, threads, build.resources.max_memory)
+    code_recall = build_index(build)
+    index = Index(build.root, threads, build.resources.max_memory)
+    if code_recall:
+        code_recall.report(open_snapshot(build.root), index.search)
+    return index

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashindex.hashers.space import zero_vector_error
+from hashindex.hashers.training import skipping
 from hashindex.sources.source import Source
 
 
@@ -17,18 +18,15 @@ class Remainder(Source):
         self.n_rows = source.n_rows - len(held)
         self.bytes_per_row = source.bytes_per_row + 4 * source.width
 
-    def _original_rows(self, rows: np.ndarray) -> np.ndarray:
-        return rows + np.searchsorted(self._held - np.arange(len(self._held)), rows, side="right")
-
     def read(self, start: int, stop: int) -> np.ndarray:
-        rows = self._original_rows(np.arange(start, min(stop, self.n_rows)))
+        rows = skipping(np.arange(start, min(stop, self.n_rows)), self._held)
         vectors = self._source.read(int(rows[0]), int(rows[-1]) + 1).take(rows - rows[0], axis=0)
         if self._unit and not (nonzero := vectors.any(axis=1)).all():
             raise zero_vector_error(rows[nonzero.argmin()])  # by the number that the user knows
         return vectors
 
     def take(self, rows: np.ndarray, max_bytes: int) -> np.ndarray:
-        return self._source.take(self._original_rows(rows), max_bytes)
+        return self._source.take(skipping(rows, self._held), max_bytes)
 
     def fingerprint(self) -> str:
         return f"{self._source.fingerprint()} without {self._held.tolist()}"

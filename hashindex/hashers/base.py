@@ -74,7 +74,7 @@ class Hasher(ABC):
         source = intake.apply(source)
         n_bits = checked.code_length(source.width)
 
-        def train(progress: Progress) -> tuple[Encoder, Decoder]:
+        def train(progress: Progress) -> tuple[Encoder, Decoder, np.ndarray]:
             with start_training(
                 checked, source, n_bits, max_memory, threads, progress, executor
             ) as training:
@@ -82,9 +82,10 @@ class Hasher(ABC):
                 model = {name: np.array(part, np.float32, order="C") for name, part in learned}
                 (kind,) = (kind for kind in self.encoders if kind.SHAPES.keys() == model.keys())
                 encoder = kind(training.space, model, n_bits)
-                return encoder, Decoder.fit(encoder, training, checked.metric or "l2")
+                decoder = Decoder.fit(encoder, training, checked.metric or "l2")
+                return encoder, decoder, training.held_out_rows()
 
-        encoder, decoder = run_interruptibly(train, progress)
+        encoder, decoder, self.held_out_rows_ = run_interruptibly(train, progress)
         self._adopt(encoder, decoder, checked.get_params())
         self.intake_ = intake
         return self

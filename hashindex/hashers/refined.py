@@ -67,4 +67,7 @@ class RefinedHasher(Hasher):
         n_units = self.hidden_units
         if n_units is None:
             n_units = HIDDEN_UNITS if n_bits < _PLAIN_BITS else 0
-        return refine(subspace, self._published(training, subspace, start), start, n_units, job)
+        published = self._published(training, subspace, start)
+        model, held_out = refine(subspace, published, start, n_units, job)
+        training.set_aside.extend(held_out.tolist())
+        return model

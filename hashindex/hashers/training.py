@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +25,7 @@ _LEAST_BYTES = 64 * 2**20  # small work is never refused
 # An outlier is this many times as far from the mean as that share of the rows.
 _OUTLIER_RATIO, _USUAL_SHARE = 4, 0.98
 _LEAST_JUDGED, _OUTLIER_ROUNDS = 16, 4
+_HELD_OUT_ROWS = 256
 
 
 class Settings(Protocol):
@@ -52,6 +53,16 @@ class Training:
     width: int  # how many principal axes the method works in
     spare_bytes: int  # of the budget, beside the sample and its subspace
     executor: Executor | None
+    set_aside: list[int] = field(default_factory=list)  # of `rows`, by a method that validates
+
+    def held_out_rows(self) -> np.ndarray:
+        """Some numbers of the source's rows that the method did not learn from, in random order."""
+        n_outside = 0 if self.streamed else self.source.n_rows - len(self.rows)
+        if n_outside < _HELD_OUT_ROWS and self.set_aside:
+            return self.row_numbers[self.set_aside[:_HELD_OUT_ROWS]]
+        rng = np.random.default_rng(0)
+        outside = rng.choice(n_outside, min(n_outside, _HELD_OUT_ROWS), replace=False)
+        return skipping(outside, self.row_numbers)
 
     def subspace(self) -> Subspace:
         return Subspace.of(self.rows, self.width, self.job)
@@ -66,6 +77,11 @@ class Training:
             )
         threads = min(self.job.threads, rows_within(room, thread_bytes + THREAD_BYTES))
         return replace(self.job, threads=threads)
+
+
+def skipping(rows: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """The original numbers of rows that were numbered without the sorted rows `left_out`."""
+    return rows + np.searchsorted(left_out - np.arange(len(left_out)), rows, side="right")
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The "neighbors" objective that ASH and DPH share: refine a method's hyperplanes for recall."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 
@@ -22,18 +23,19 @@ _LEAST_STEPS = 300  # except on samples so small that they would be overfitted
 
 def refine(
     subspace: Subspace, start: np.ndarray, fallback: np.ndarray, n_units: int, job: Job
-) -> dict[str, np.ndarray]:
-    """A model refined from the hyperplanes `start`. Overwrites the subspace's rows.
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """A model refined from the hyperplanes `start`, and the numbers of the rows that it held out.
 
     Where held-out rows find their neighbours better by the hyperplanes `fallback`, as on data with
-    no structure to learn, those are the model.
+    no structure to learn, those are the model. Overwrites the subspace's rows.
     """
     rows, axes, _ = subspace
     plain = {"weights": axes @ fallback, "offsets": np.zeros(fallback.shape[1])}
     if len(rows) < _LEAST_ROWS:
-        return plain
-    job.rng.shuffle(rows.view(f"V{rows[0].nbytes}")[:, 0])
-    queries, known = np.split(rows, [min(_HELD_OUT_ROWS, len(rows) // 8)])
+        return plain, np.empty(0, np.int64)
+    held_out = deepcopy(job.rng).permutation(len(rows))[: min(_HELD_OUT_ROWS, len(rows) // 8)]
+    job.rng.shuffle(rows.view(f"V{rows[0].nbytes}")[:, 0])  # the same permutation, in place
+    queries, known = np.split(rows, [len(held_out)])
     _, truth = nearest(queries, known, 10, job)
     neighbors = neighbor_graph(known, min(_NEIGHBORS, len(known) // 24), job)
 
@@ -54,5 +56,5 @@ def refine(
 
     hyperplanes = fallback / stretch[:, None]
     if recall(lambda rows: network.forward(rows)[0]) > recall(lambda rows: rows @ hyperplanes):
-        return network.arrays(axes)
-    return plain
+        return network.arrays(axes), held_out
+    return plain, held_out

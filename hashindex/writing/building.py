@@ -20,6 +20,7 @@ from hashindex.store.manifest import Manifest, ModelRecord, to_json
 from hashindex.store.parts import fresh_name
 from hashindex.store.writer import Writer, hold_target
 from hashindex.version import __version__
+from hashindex.writing.code_recall import CodeRecall
 from hashindex.writing.identifiers import label_rows
 from hashindex.writing.resources import Resources
 from hashindex.writing.segments import write_model, write_segment
@@ -43,7 +44,9 @@ class Build:
     resources: Resources
 
 
-def build_index(build: Build) -> None:
+def build_index(build: Build) -> CodeRecall | None:
+    """Returns a measurement for the finished index, if it ranks by codes and one is wanted."""
+    was_fitted, code_recall = build.hasher and build.hasher.is_fitted, None
     root, source, hasher, resources = build.root, build.source, build.hasher, build.resources
     _require_apart(root, source)
     with (
@@ -62,16 +65,24 @@ def build_index(build: Build) -> None:
             hasher = import_model(model.settings, model.part.open(root, check_all=True))
             manifest = replace(manifest, n_bits=hasher.n_bits_, model=model)
             rows = replace(rows, source=hasher.open_rows(source, to_index=True))
+        if hasher and not build.vectors and CodeRecall.is_wanted(source):
+            # A model that came fitted, or from an interrupted build, has no record of its rows.
+            held_out = [] if was_fitted else getattr(build.hasher, "held_out_rows_", [])
+            code_recall = CodeRecall(source, hasher, np.array(held_out), resources)
+            rows = replace(rows, source=code_recall.observed)
         runs = replace(rows, hasher=hasher).split(manifest.segment_rows)
         try:
             segments = tuple(
                 write_segment(writer, manifest, [run], resources, name)
                 for run, name in zip(runs, plan["parts"], strict=False)
             )
+            if code_recall:
+                code_recall.catch_up()
             writer.commit(replace(manifest, segments=segments))
         except (InputError, SourceChangedError):
             writer.journal.discard()  # the source has to change, so no rerun could resume
             raise
+    return code_recall
 
 
 def _blank_manifest(build: Build) -> Manifest:
