@@ -31,13 +31,13 @@ def _print_table(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> None
         if not len(columns[0]):
             continue
         values = [column.tolist() for column in columns]
-        cells = [list(map(_shown, column)) for column in values]
+        fields = [list(map(_shown, column)) for column in values]
         widths = [
-            max(width, *map(len, column)) for width, column in zip(widths, cells, strict=True)
+            max(width, *map(len, column)) for width, column in zip(widths, fields, strict=True)
         ]
         sides = ["<" if isinstance(column[0], str) else ">" for column in values]
         line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
-        rows = [*([] if started else [names]), *zip(*cells, strict=True)]
+        rows = [*([] if started else [names]), *zip(*fields, strict=True)]
         click.echo("\n".join(line.format(*row).rstrip() for row in rows))
         started = True
     if not started:

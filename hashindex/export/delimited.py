@@ -25,25 +25,26 @@ def lines(
 ) -> Iterator[memoryview]:
     """The rows as UTF-8, some thousands at a time."""
     if form == "jsonl":
-        joints = [f'{"," if i else "{"}"{name}":' for i, name in enumerate(names)] + ["}\n"]
+        punctuation = [f'{"," if i else "{"}"{name}":' for i, name in enumerate(names)] + ["}\n"]
     else:
-        joints = ["", *[_DELIMITERS[form]] * (len(names) - 1), "\n"]
-    between = Strings.from_list(joints)
+        punctuation = ["", *[_DELIMITERS[form]] * (len(names) - 1), "\n"]
+    between = Strings.from_list(punctuation)
     for start, stop in spans(len(columns[0]), _rows_at_once(columns)):
+        # A field is an integer, or the number of a string in the pool.
         pool, styles = [between], np.full(len(columns), formatting.INTEGER)
-        cells = np.empty((len(columns), stop - start), np.int64)
+        fields = np.empty((len(columns), stop - start), np.int64)
         for i, whole in enumerate(columns):
             column = whole[start:stop]
             if isinstance(column, np.ndarray) and column.dtype.kind in "iu":
-                cells[i] = column
+                fields[i] = column
                 continue
-            cells[i] = np.arange(stop - start) + sum(map(len, pool))
+            fields[i] = np.arange(stop - start) + sum(map(len, pool))
             strings, styles[i] = _as_text(column, form)
             pool.append(strings)
         offsets, text = _joined(pool)
         row_bytes = len(between.text) + 20 * len(columns)
         out = np.empty((stop - start) * row_bytes + 6 * len(text), np.uint8)
-        yield out[: formatting.format_rows(cells, styles, offsets, text, out)].data
+        yield out[: formatting.format_rows(fields, styles, offsets, text, out)].data
 
 
 def _rows_at_once(columns: Sequence[np.ndarray | Strings]) -> int:

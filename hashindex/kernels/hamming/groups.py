@@ -1,4 +1,4 @@
-"""Groups rows that are linked by pairs, with a union-find forest whose roots are first rows."""
+"""Groups linked rows in a union-find forest whose roots are first rows, and picks rows to keep."""
 
 import numpy as np
 

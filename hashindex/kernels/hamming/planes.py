@@ -1,4 +1,4 @@
-"""Codes as bit planes: a plane holds the same bit of 512 rows, in one cache line.
+"""Codes as bit planes: a bit plane holds the same bit of 512 rows, in one cache line.
 
 A block is the planes of 512 rows: one for each bit of the code, then the number of zero bits in
 each code (least significant plane first), then one plane of zeros that pads a query's list.
@@ -47,8 +47,8 @@ def slice_into_planes(codes: np.ndarray, n_bits: int) -> np.ndarray:
     """The blocks of packed codes, as uint64 words on a cache-line boundary."""
     shape = planes_shape(len(codes), n_bits)
     size = shape[0] * shape[1] * shape[2]
-    room = np.zeros(size + PLANE_WORDS, np.uint64)
-    planes = room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    unaligned = np.zeros(size + PLANE_WORDS, np.uint64)
+    planes = unaligned[-unaligned.ctypes.data % 64 // 8 :][:size].reshape(shape)
     codes = codes.view()
     codes.flags.writeable = False  # one compiled signature
     _fill_planes(codes, n_bits, planes)

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
     rows: np.ndarray  # [table, entry]
 
 
-class Prices(NamedTuple):
+class ProbeCosts(NamedTuple):
     """What the work is expected to take, in nanoseconds."""
 
     bucket: float
@@ -53,8 +53,8 @@ class Prices(NamedTuple):
 class _Work(NamedTuple):
     queries: np.ndarray
     allowed: np.ndarray
-    spent: np.ndarray  # by query
-    limit: float  # a query that has spent this much is given up
+    spent: np.ndarray  # nanoseconds by query, as `ProbeCosts` counts them
+    limit: float  # a query that has taken this many nanoseconds is given up
     buckets: np.ndarray  # [queue, 4] query, sketch, key and then start, stop
     candidates: np.ndarray  # [queue, 2] query, entry and then row
     difference: np.ndarray  # [1, byte] a candidate xor its query
@@ -118,14 +118,14 @@ def _check_candidates(
 def _read_buckets(
     ring: Ring,
     tables: Tables,
-    prices: Prices,
+    costs: ProbeCosts,
     work: _Work,
     hits: Collector,
     step: int,
     count: int,
     n_logged: int,
 ) -> int:
-    """Pass the queued buckets' sketches, and check the candidates that remain."""
+    """Filter the queued buckets' rows by their sketches, and check those that pass."""
     flips, table = divmod(step, len(ring.quotas))
     at, n_rows = np.uint64(table), len(tables.codes)
     first_sketch = table * tables.sketches.shape[1]
@@ -144,7 +144,7 @@ def _read_buckets(
             continue
         slot = np.uint64(ahead - _LOOKAHEAD)
         query, start, stop = np.uint64(buckets[slot, 0]), buckets[slot, 2], buckets[slot, 3]
-        work.spent[query] += prices.bucket + prices.entry * max(0, stop - start)
+        work.spent[query] += costs.bucket + costs.entry * max(0, stop - start)
         if work.spent[query] > work.limit:
             continue
         quota = ring.quotas[at, np.uint64(hits.bounds[query])] - flips
@@ -152,7 +152,7 @@ def _read_buckets(
             lanes = near_lanes(tables.sketches, first_sketch + entry, buckets[slot, 1], quota)
             lanes &= (1 << min(stop - entry, NEAR_LANES)) - 1
             if lanes:
-                work.spent[query] += prices.candidate * popcount(lanes)
+                work.spent[query] += costs.candidate * popcount(lanes)
                 prefetch(tables.rows, table * n_rows + entry + lowest_bit(lanes))
                 while lanes:
                     work.candidates[np.uint64(queued), 0] = query
@@ -169,20 +169,23 @@ def _read_buckets(
 
 
 @subroutine
-def _stake(budget: float, left: float) -> float:
-    """What a query may spend when `left` remains to its bound.
+def _time_allowed(time_limit: float, left: float) -> float:
+    """How long a query may take before it is given up, if its remaining steps would take `left`.
 
-    Early on the bound is loose and may yet fall, which is worth less the farther it has to go.
+    A query whose steps would pass the limit goes on for a while, since its bound may yet fall. The
+    further past the limit they are, the less likely that is to be enough.
     """
-    return np.inf if left <= budget else budget / 4 * max(1 / 16, np.sqrt(budget / left))
+    return (
+        np.inf if left <= time_limit else time_limit / 4 * max(1 / 16, np.sqrt(time_limit / left))
+    )
 
 
 @kernel
 def probe(
     ring: Ring,
     tables: Tables,
-    prices: Prices,
-    budget: float,
+    costs: ProbeCosts,
+    time_limit: float,
     allowed: np.ndarray,
     first_row: int,
     queries: np.ndarray,
@@ -192,7 +195,7 @@ def probe(
 ) -> tuple[Found, np.ndarray, int, float] | None:
     """Each query's k nearest allowed rows within its bound, or None if `log` is too short.
 
-    A query that would cost more than `budget` is given up and gets no hits. Returns the hits,
+    A query that would cost more than `time_limit` is given up and gets no hits. Returns the hits,
     which queries were given up, how many were not, and the cost. `bounds` is tightened in place.
     """
     hits = new_collector(k, log, bounds)
@@ -200,7 +203,7 @@ def probe(
         queries,
         allowed,
         np.zeros(len(queries), np.float64),
-        1.5 * budget,
+        1.5 * time_limit,
         np.empty((_QUEUE, 4), np.int64),
         np.empty((_QUEUE + NEAR_LANES, 2), np.int64),
         np.empty((1, queries.shape[1]), np.uint8),
@@ -215,8 +218,10 @@ def probe(
             if mask >= n_keys:
                 query += 1
                 if query < len(queries) and step <= bounds[query] and not given_up[query]:
-                    left = prices.until_step[bounds[query] + 1] - prices.until_step[step]
-                    given_up[query] = work.spent[query] > min(work.limit, _stake(budget, left))
+                    left = costs.until_step[bounds[query] + 1] - costs.until_step[step]
+                    given_up[query] = work.spent[query] > min(
+                        work.limit, _time_allowed(time_limit, left)
+                    )
                     if not given_up[query]:
                         value = signature(ring, table, queries, query, True)
                         mask, any_left = (1 << flips) - 1, True
@@ -231,7 +236,7 @@ def probe(
                 carried = mask + (mask & -mask)
                 mask = carried | (mask ^ carried) >> 2 >> lowest_bit(mask) if mask else n_keys
             if queued == _QUEUE or query == len(queries):
-                n_logged = _read_buckets(ring, tables, prices, work, hits, step, queued, n_logged)
+                n_logged = _read_buckets(ring, tables, costs, work, hits, step, queued, n_logged)
                 if n_logged < 0:
                     return None
                 queued = 0

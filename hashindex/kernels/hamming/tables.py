@@ -1,11 +1,11 @@
 """Multi-index hash tables: which bits each one reads, and the counting sort that fills it.
 
-The useful bits of a code are dealt into a ring of m equal shares, one for each table. A table's
-key is the start of its share, and its sketch is the next 32 bits of the ring. Give the shares
-quotas that add up to D + 1. If two codes are within distance D, then from some share onwards
-every run of shares holds fewer differing bits than its quotas (the cycle lemma). So that table
-finds the pair with a key difference under its quota, and the sketch stored beside each row rules
-out almost all others without reading their codes.
+The useful bits of a code are split into m equal substrings, one for each table, laid in a ring. A
+table's key is the start of its substring, and its sketch is the next 32 bits of the ring. Give the
+substrings quotas that add up to D + 1. If two codes are within distance D, then from some substring
+onwards every run of substrings holds fewer differing bits than its quotas (the cycle lemma). So
+that table finds the pair with a key difference under its quota, and the sketch stored beside each
+row rules out almost all others without reading their codes.
 """
 
 import math
@@ -28,17 +28,17 @@ class Ring(NamedTuple):
     byte_numbers: np.ndarray  # [table, n] the bytes that a signature reads, the key's first
     byte_counts: np.ndarray  # [table, 2] how many of them the key needs, and the signature
     byte_values: np.ndarray  # [table, n, 256] what each value of such a byte adds
-    quotas: np.ndarray  # [table, D] the quotas of all the shares that a signature touches
+    quotas: np.ndarray  # [table, D] the sum of the quotas of the substrings in a signature
 
 
 def make_ring(bits: np.ndarray, key_bits: int, n_bits: int) -> Ring:
-    """The ring of a [table, share] array of bit numbers."""
-    n_tables, share = bits.shape
+    """The ring of a [table, place] array of bit numbers."""
+    n_tables, length = bits.shape
     n_read = min(key_bits + SKETCH_BITS, bits.size)
     places = np.arange(n_read)
     weights = np.int64(1) << np.where(places < key_bits, places, places - key_bits + 32)
     read = bits.ravel().astype(np.int64)[
-        (np.arange(n_tables)[:, None] * share + places) % bits.size
+        (np.arange(n_tables)[:, None] * length + places) % bits.size
     ]
     bytes_read = [list(dict.fromkeys(row)) for row in (read // 8).tolist()]
     numbers = np.zeros((n_tables, max(map(len, bytes_read))), np.int64)
@@ -51,7 +51,7 @@ def make_ring(bits: np.ndarray, key_bits: int, n_bits: int) -> Ring:
         bit_weights[table, slots, read[table] % 8] = weights
     values = bit_weights @ np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0)
     own = (np.arange(n_bits + 1) - np.arange(n_tables)[:, None]) // n_tables + 1
-    quotas = sum(np.roll(own, -step, axis=0) for step in range(math.ceil(n_read / share)))
+    quotas = sum(np.roll(own, -step, axis=0) for step in range(math.ceil(n_read / length)))
     return Ring(key_bits, numbers, counts, values, np.ascontiguousarray(quotas, np.int32))
 
 
@@ -82,9 +82,9 @@ def fill_buckets(
     first_entry: int,
     entries: np.ndarray,
 ) -> None:
-    """Deal codes to their buckets' next slots, keeping those that fall inside `entries`.
+    """Put codes in their buckets' next slots, keeping those that fall inside `entries`.
 
-    An entry is one int64, a sketch above a row, so that dealing it touches one cache line.
+    An entry is one int64, a sketch above a row, so that placing it touches one cache line.
     """
     # Three stages over a few rows at a time, each fetching what the next one touches.
     values, slots = np.empty(_STAGE_ROWS, np.int64), np.empty(_STAGE_ROWS, np.uint64)

@@ -88,15 +88,15 @@ def _put_json(out: np.ndarray, at: int, text: np.ndarray, start: int, stop: int)
 
 @kernel
 def format_rows(
-    cells: np.ndarray, styles: np.ndarray, offsets: np.ndarray, text: np.ndarray, out: np.ndarray
+    fields: np.ndarray, styles: np.ndarray, offsets: np.ndarray, text: np.ndarray, out: np.ndarray
 ) -> int:
-    """Write the rows of `cells` (columns × rows) to `out`, and return the size.
+    """Write the rows of `fields` (columns × rows) to `out`, and return the size.
 
     `offsets` and `text` are the pool of strings. Its first ones go before each column and at the
     end of a row. `out` needs 20 bytes an integer, and for a string 4 plus 6 for each byte.
     """
     at, n_columns = 0, len(styles)
-    for row in range(cells.shape[1]):
+    for row in range(fields.shape[1]):
         for column in range(n_columns + 1):
             start, stop = offsets[column], offsets[column + 1]
             if stop - start == 1:
@@ -106,13 +106,13 @@ def format_rows(
                 at = _put_verbatim(out, at, text, start, stop)
             if column == n_columns:
                 break
-            cell, style = cells[column, row], styles[column]
+            field, style = fields[column, row], styles[column]
             if style == INTEGER:
-                at = _put_integer(out, at, cell)
+                at = _put_integer(out, at, field)
             elif style == VERBATIM:
-                at = _put_verbatim(out, at, text, offsets[cell], offsets[cell + 1])
+                at = _put_verbatim(out, at, text, offsets[field], offsets[field + 1])
             elif style == JSON:
-                at = _put_json(out, at, text, offsets[cell], offsets[cell + 1])
+                at = _put_json(out, at, text, offsets[field], offsets[field + 1])
             else:
-                at = _put_field(out, at, text, offsets[cell], offsets[cell + 1], style == CSV)
+                at = _put_field(out, at, text, offsets[field], offsets[field + 1], style == CSV)
     return at

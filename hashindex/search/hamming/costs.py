@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from hashindex.kernels.hamming.planes import BLOCK_ROWS
-from hashindex.kernels.hamming.probe import Prices
+from hashindex.kernels.hamming.probe import ProbeCosts
 from hashindex.kernels.instructions import HAS_AVX512
 
 _PLANE_NS = 0.33 if HAS_AVX512 else 0.9  # adding one plane of a block
@@ -16,9 +16,9 @@ _HIT_NS = 12.0
 _FIRST_BLOCK_NS = 400  # without a bound yet, all of its rows match
 
 
-def _by_size(n_bytes: int, prices: dict[int, float]) -> float:
-    """A price that rises as the data, given in MiB, outgrows the caches."""
-    return float(np.interp(math.log2(1 + n_bytes / 2**20), np.log2([*prices]), [*prices.values()]))
+def _by_size(n_bytes: int, costs: dict[int, float]) -> float:
+    """A cost that rises as the data outgrows the caches. `costs` gives it for some sizes in MiB."""
+    return float(np.interp(math.log2(1 + n_bytes / 2**20), np.log2([*costs]), [*costs.values()]))
 
 
 def expected_hits(n_rows: int, k: int) -> int:
@@ -26,7 +26,7 @@ def expected_hits(n_rows: int, k: int) -> int:
     return min(n_rows, int(k * (1 + math.log(max(1, n_rows / k)))))
 
 
-class ScanPrice:
+class ScanCost:
     def __init__(self, n_rows: int, n_bits: int) -> None:
         n_planes = -(-n_rows // BLOCK_ROWS) * (n_bits // 2 + 8)
         self._adding = n_planes * _PLANE_NS + 20 + n_bits
@@ -41,7 +41,7 @@ class ScanPrice:
         )
 
 
-def probe_prices(n_rows: int, n_bits: int, n_tables: int, key_bits: int) -> Prices:
+def probe_costs(n_rows: int, n_bits: int, n_tables: int, key_bits: int) -> ProbeCosts:
     n_bytes = 4 * n_rows * n_tables
     bucket = _by_size(n_bytes, {2: 6, 16: 10, 64: 20, 512: 30})
     entry = _by_size(n_bytes, {2: 0.08, 16: 0.1, 128: 0.18})
@@ -49,4 +49,4 @@ def probe_prices(n_rows: int, n_bits: int, n_tables: int, key_bits: int) -> Pric
     buckets = np.repeat([math.comb(key_bits, flips) for flips in range(key_bits + 2)], n_tables)
     steps = np.zeros(n_bits + 2)
     steps[1 : len(buckets) + 1] = buckets[: n_bits + 1] * (bucket + entry * n_rows / 2**key_bits)
-    return Prices(bucket, entry, candidate, steps.cumsum())
+    return ProbeCosts(bucket, entry, candidate, steps.cumsum())

@@ -1,4 +1,4 @@
-"""Room for kernels to work in."""
+"""Working arrays for kernels: the log of hits, and arrays that may not fit in memory."""
 
 import mmap
 import threading
@@ -7,19 +7,19 @@ import numpy as np
 
 from hashindex.runtime.threads import spans
 
-USUAL_ROOM = 2**21
+USUAL_CAPACITY = 2**21
 _local = threading.local()
 
 
-def hit_log(room: int) -> np.ndarray:
-    """A thread keeps its usual log, because mapping fresh pages would outweigh a small search."""
-    if room > USUAL_ROOM:
-        return np.empty(room, np.int64)
+def hit_log(capacity: int) -> np.ndarray:
+    """A thread reuses one log, because mapping fresh pages would outweigh a small search."""
+    if capacity > USUAL_CAPACITY:
+        return np.empty(capacity, np.int64)
     try:
         log = _local.log
     except AttributeError:
-        log = _local.log = np.empty(USUAL_ROOM, np.int64)
-    return log if room == USUAL_ROOM else log[:room]
+        log = _local.log = np.empty(USUAL_CAPACITY, np.int64)
+    return log if capacity == USUAL_CAPACITY else log[:capacity]
 
 
 def zeros_within(length: int, dtype: type, max_bytes: int) -> np.ndarray:

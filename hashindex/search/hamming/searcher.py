@@ -9,8 +9,8 @@ from hashindex.kernels.hamming.planes import BLOCK_ROWS
 from hashindex.runtime.threads import run_split
 from hashindex.search.contract import Page
 from hashindex.search.hamming.costs import expected_hits
-from hashindex.search.hamming.scratch import USUAL_ROOM
-from hashindex.search.hamming.segment_search import SHARE_NS, LogFull, Request, SegmentSearch
+from hashindex.search.hamming.scratch import USUAL_CAPACITY
+from hashindex.search.hamming.segment_search import THREAD_WORK_NS, LogFull, Request, SegmentSearch
 from hashindex.search.query import EVERY_HIT, Query
 from hashindex.search.selection import Selection
 
@@ -26,10 +26,10 @@ class Searcher:
     def __init__(self, selection: Selection, threads: int, max_bytes: int) -> None:
         self.threads, self.n_bits = threads, selection.snapshot.manifest.n_bits
         self.segments, self.n_rows = list(map(SegmentSearch, selection.segments)), selection.n_rows
-        # The hits that each thread may hold.
-        self._most_room = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
-        self._room = min(self._most_room, USUAL_ROOM)
-        self._rooms = sorted({self._room, self._most_room})  # that one query tries in turn
+        # A capacity is the number of hits that one thread may log.
+        self._max_capacity = max(max_bytes // (_BYTES_PER_HIT * threads), 4 * BLOCK_ROWS)
+        self._capacity = min(self._max_capacity, USUAL_CAPACITY)
+        self._capacities = sorted({self._capacity, self._max_capacity})  # tried in turn
         self._last: tuple[Query | None, Request] = None, self._request(Query(1))
 
     def _request(self, query: Query) -> Request:
@@ -46,54 +46,54 @@ class Searcher:
         return self._pages_of_many(codes, request)
 
     def _pages_of_many(self, codes: np.ndarray, request: Request) -> Iterator[Page]:
-        most = self._largest_batch(request)
+        largest = self._largest_batch(request)
         # Long rankings come in as few pages as can be, because joining pages copies them.
         is_long = any(search.ranks(request) for search in self.segments)
-        room = self._most_room if is_long else self._room
+        capacity = self._max_capacity if is_long else self._capacity
 
-        def fitting(n_hits: int) -> int:
-            each = max(1, min(most, int(room / 1.5 / max(n_hits, request.n_hits))))
+        def batch_size(n_hits: int) -> int:
+            each = max(1, min(largest, int(capacity / 1.5 / max(n_hits, request.n_hits))))
             return min(self.threads * each, MAX_BATCH)  # one thread may end up with all
 
-        start, size = 0, fitting(32)
+        start, size = 0, batch_size(32)
         while start < len(codes):
             batch = codes[start : start + size]
             n_hits = 1
-            for n_queries, found in self._find_on_threads(batch, request, room, is_long):
+            for n_queries, found in self._find_on_threads(batch, request, capacity, is_long):
                 if found is not None:
                     yield Page(start, 0, *found)
                     n_hits, start = max(n_hits, len(found[1]) // n_queries), start + n_queries
                 elif n_queries == 1:
                     yield from self._pages_of_one(codes[start : start + 1], start, request)
-                    n_hits, start = self._room, start + 1
+                    n_hits, start = self._capacity, start + 1
                 else:
                     size = max(1, n_queries // 8)
                     break
             else:
-                size = min(4 * size, fitting(n_hits))
+                size = min(4 * size, batch_size(n_hits))
 
-    def _price(self, request: Request, n_queries: int) -> float:
-        return 1 + sum(search.price(request, n_queries) for search in self.segments)
+    def _expected_ns(self, request: Request, n_queries: int) -> float:
+        return 1 + sum(search.expected_ns(request, n_queries) for search in self.segments)
 
     def _largest_batch(self, request: Request) -> int:
-        by_time = max(32, int(_BATCH_NS / self._price(request, _BATCH_QUERIES)))
+        by_time = max(32, int(_BATCH_NS / self._expected_ns(request, _BATCH_QUERIES)))
         by_state = max(32, _BATCH_STATE_BYTES // (4 * request.radius + 2 * self.n_bits))
         return min(_BATCH_QUERIES, by_time, by_state)
 
     def _find_on_threads(
-        self, codes: np.ndarray, request: Request, room: int, is_long: bool
+        self, codes: np.ndarray, request: Request, capacity: int, is_long: bool
     ) -> list[tuple[int, Found | None]]:
-        """The number of queries in each thread's share, and their hits if those had room."""
+        """The number of queries in each thread's share, and their hits unless those overflowed."""
 
         def find_share(start: int, stop: int) -> tuple[int, Found | None]:
             # Threads share the queries here, or else each segment's work.
             threads = self.threads if stop - start == len(codes) else 1
             try:
-                return stop - start, self._find(codes[start:stop], request, room, threads)
+                return stop - start, self._find(codes[start:stop], request, capacity, threads)
             except LogFull:
                 return stop - start, None
 
-        least = 1 + int(SHARE_NS / self._price(request, len(codes)))
+        least = 1 + int(THREAD_WORK_NS / self._expected_ns(request, len(codes)))
         is_shared = len(codes) >= self.threads and not is_long
         return run_split(find_share, len(codes), self.threads if is_shared else 1, least)
 
@@ -101,7 +101,7 @@ class Searcher:
         self,
         codes: np.ndarray,
         request: Request,
-        room: int,
+        capacity: int,
         threads: int,
         after: tuple[int, int] | None = None,
     ) -> Found:
@@ -111,11 +111,11 @@ class Searcher:
         found = None
         for search in self.segments:
             if after is None:
-                more = search.find(queries, bounds, request, room, threads)
+                more = search.find(queries, bounds, request, capacity, threads)
             else:
-                more = search.scan(queries, bounds, request, room, threads, after)
+                more = search.scan(queries, bounds, request, capacity, threads, after)
             found = more if found is None else merge_hits(found, more, request.k)
-            if len(found[1]) > room * self.threads:
+            if len(found[1]) > capacity * self.threads:
                 raise LogFull
         if found is None:
             return (
@@ -126,24 +126,24 @@ class Searcher:
         return found
 
     def _pages_of_one(self, code: np.ndarray, query: int, request: Request) -> Iterable[Page]:
-        for room in self._rooms:
-            if request.n_hits < room:
+        for capacity in self._capacities:
+            if request.n_hits < capacity:
                 try:
-                    return (Page(query, 0, *self._find(code, request, room, self.threads)),)
+                    return (Page(query, 0, *self._find(code, request, capacity, self.threads)),)
                 except LogFull:
                     continue
         return self._pages_by_rank(code, query, request)
 
     def _pages_by_rank(self, code: np.ndarray, query: int, request: Request) -> Iterator[Page]:
         """Each page is the nearest hits past the last one of the page before."""
-        room = self._most_room
-        rank, size, after = 0, room // 4, (0, -1)
+        capacity = self._max_capacity
+        rank, size, after = 0, capacity // 4, (0, -1)
         while rank < request.k:
             page = request._replace(k=min(size, request.k - rank))
             try:
-                lims, distances, positions = self._find(code, page, room, self.threads, after)
+                lims, distances, positions = self._find(code, page, capacity, self.threads, after)
             except LogFull:
-                size, room = (size // 2, room) if size > 1 else (1, 2 * room)
+                size, capacity = (size // 2, capacity) if size > 1 else (1, 2 * capacity)
                 continue
             yield Page(query, rank, lims, distances, positions)
             if len(positions) < page.k:

@@ -7,24 +7,26 @@ import numpy as np
 
 from hashindex.kernels.hamming.hits import Found, merge_hits
 from hashindex.kernels.hamming.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
-from hashindex.kernels.hamming.probe import Prices, Tables, probe
+from hashindex.kernels.hamming.probe import ProbeCosts, Tables, probe
 from hashindex.kernels.hamming.ranking import rank_rows
 from hashindex.kernels.hamming.scan import scan
 from hashindex.kernels.hamming.tables import Ring
 from hashindex.runtime.threads import cached_property, run_split
-from hashindex.search.hamming.costs import ScanPrice, probe_prices
-from hashindex.search.hamming.planner import Account
+from hashindex.search.hamming.costs import ScanCost, probe_costs
+from hashindex.search.hamming.planner import Planner
 from hashindex.search.hamming.scratch import hit_log
 from hashindex.search.selection import SelectedSegment
 
-SHARE_NS = 100_000  # the least work that is worth another thread
+THREAD_WORK_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
 _RANKED_SHARE = 1 / 16  # for a larger k, sorting every row beats collecting the hits
 _GATHER_BYTES = 64 * 2**20
-_KEPT_ACCOUNTS = 256
+_KEPT_PLANNERS = 256
 
 
 class Request(NamedTuple):
+    """A `Query` fitted to one selection."""
+
     k: int  # for a radius search, more than any index holds
     radius: int
     strategy: str
@@ -33,7 +35,7 @@ class Request(NamedTuple):
 
 
 class LogFull(Exception):
-    """The queries have more hits than the log has room for."""
+    """The queries have more hits than the log can hold."""
 
 
 class SegmentSearch:
@@ -51,14 +53,14 @@ class SegmentSearch:
             self._planes = slice_into_planes(segment.codes.packed[self._gathered], segment.n_bits)
             self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
         self._first_row = start if self._gathered is None else 0
-        self.scan_price = ScanPrice(self._scan_rows, segment.n_bits)
+        self.scan_cost = ScanCost(self._scan_rows, segment.n_bits)
         self._least_ranked = max(self._scan_rows * _RANKED_SHARE, BLOCK_ROWS)
-        self._accounts: dict[tuple[int, ...], Account] = {}
+        self._planners: dict[tuple[int, ...], Planner] = {}
 
     @cached_property
-    def _prices(self) -> Prices:
+    def _probe_costs(self) -> ProbeCosts:
         segment = self.segment
-        return probe_prices(
+        return probe_costs(
             segment.n_rows, segment.n_bits, segment.n_tables, segment.record.key_bits
         )
 
@@ -73,95 +75,106 @@ class SegmentSearch:
         assert self.segment.tables
         return self.segment.tables.ring
 
-    def price(self, request: Request, n_queries: int) -> float:
+    def expected_ns(self, request: Request, n_queries: int) -> float:
         """The expected nanoseconds for each query."""
-        scanning = self.scan_price.per_query(n_queries, request.n_hits)
+        scanning = self.scan_cost.per_query(n_queries, request.n_hits)
         if request.strategy == "scan" or not self.segment.n_tables:
             return scanning
-        return min(scanning, 50 + self._prices.until_step[request.radius + 1])
+        return min(scanning, 50 + self._probe_costs.until_step[request.radius + 1])
 
     def ranks(self, request: Request) -> bool:
-        """Whether a scan sorts all rows, and so ignores the bounds."""
+        """Whether k is so large that a scan sorts all rows, ignoring the bounds and radius."""
         return request.n_hits >= self._least_ranked < request.k
 
     def find(
-        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, threads: int
+        self, queries: np.ndarray, bounds: np.ndarray, request: Request, capacity: int, threads: int
     ) -> Found:
-        """The hits as positions. `bounds` is tightened for the segments that follow."""
+        """The hits as positions.
+
+        `bounds` holds the greatest distance that each query still wants, and is tightened for the
+        segments that follow. `capacity` is the most hits that one thread may log.
+        """
         if request.strategy == "scan" or not self.segment.n_tables:
-            return self.scan(queries, bounds, request, room, threads)
+            return self.scan(queries, bounds, request, capacity, threads)
         if request.strategy == "probe":
-            return self._probe(queries, bounds, request, room, np.inf)[0]
+            return self._probe(queries, bounds, request, capacity, np.inf)[0]
         kind = request.k, request.radius, len(queries).bit_length(), threads
-        account = self._accounts.get(kind) or self._open_account(
+        planner = self._planners.get(kind) or self._new_planner(
             kind, request, len(queries), threads
         )
-        if account.savings >= 1:
-            return self._probe_in_waves(queries, bounds, request, room, threads, account)
-        account.savings += account.allowance * len(queries)
-        return self.scan(queries, bounds, request, room, threads)
+        if planner.headroom >= 1:
+            return self._probe_in_rounds(queries, bounds, request, capacity, threads, planner)
+        planner.headroom += planner.trial_share * len(queries)
+        return self.scan(queries, bounds, request, capacity, threads)
 
-    def _open_account(
+    def _new_planner(
         self, kind: tuple[int, ...], request: Request, n_queries: int, threads: int
-    ) -> Account:
-        if len(self._accounts) > _KEPT_ACCOUNTS:
-            self._accounts.clear()
-        total = n_queries * self.scan_price.per_query(n_queries, request.n_hits)
-        scanning = max(total / threads, min(total, 2 * SHARE_NS)) / n_queries
+    ) -> Planner:
+        if len(self._planners) > _KEPT_PLANNERS:
+            self._planners.clear()
+        total = n_queries * self.scan_cost.per_query(n_queries, request.n_hits)
+        scanning = max(total / threads, min(total, 2 * THREAD_WORK_NS)) / n_queries
         # Only a radius search has a cost that is known beforehand.
-        probing = None if request.n_hits else self._prices.until_step[request.radius + 1]
-        account = Account.opened(scanning, probing, n_queries, not self.ranks(request))
-        self._accounts[kind] = account
-        return account
+        probing = None if request.n_hits else self._probe_costs.until_step[request.radius + 1]
+        planner = Planner.from_estimates(scanning, probing, n_queries, not self.ranks(request))
+        self._planners[kind] = planner
+        return planner
 
-    def _probe_in_waves(
+    def _probe_in_rounds(
         self,
         queries: np.ndarray,
         bounds: np.ndarray,
         request: Request,
-        room: int,
+        capacity: int,
         threads: int,
-        account: Account,
+        planner: Planner,
     ) -> Found:
-        """Probe as many queries at a time as the savings cover, and scan those left over."""
-        n_queries, start, waves = len(queries), 0, []
-        while start < n_queries and (stake := int(account.savings)) > 0:
-            wave = (queries, bounds)
-            if start or stake < n_queries:
-                wave = queries[start : start + stake], bounds[start : start + stake]
-            found, given_up, n_answered, cost = self._probe(*wave, request, room, account.patience)
-            account.settle(n_answered, cost, n_queries)
+        """Probe as many queries at a time as the planner allows, and scan those left over."""
+        n_queries, start, rounds = len(queries), 0, []
+        while start < n_queries and (size := int(planner.headroom)) > 0:
+            share = (queries, bounds)
+            if start or size < n_queries:
+                share = queries[start : start + size], bounds[start : start + size]
+            found, given_up, n_answered, cost = self._probe(
+                *share, request, capacity, planner.time_limit_ns
+            )
+            planner.record_probes(n_answered, cost, n_queries)
             if n_answered == n_queries:
                 return found
-            waves.append((found, given_up))
+            rounds.append((found, given_up))
             start += len(given_up)
         unanswered = np.concatenate(
-            [*(flags for _, flags in waves), np.ones(n_queries - start, bool)]
+            [*(flags for _, flags in rounds), np.ones(n_queries - start, bool)]
         )
         if unanswered.all():
-            return self.scan(queries, bounds, request, room, threads)
-        probed = _join([found for found, _ in waves], n_queries)
+            return self.scan(queries, bounds, request, capacity, threads)
+        probed = _join([found for found, _ in rounds], n_queries)
         if not unanswered.any():
             return probed
         scan_bounds = np.where(unanswered, bounds, -1)
-        scanned = self.scan(queries, scan_bounds, request, room, threads)
+        scanned = self.scan(queries, scan_bounds, request, capacity, threads)
         bounds[unanswered] = scan_bounds[unanswered]
         return merge_hits(probed, scanned, request.k)
 
     def _probe(
-        self, queries: np.ndarray, bounds: np.ndarray, request: Request, room: int, budget: float
+        self,
+        queries: np.ndarray,
+        bounds: np.ndarray,
+        request: Request,
+        capacity: int,
+        time_limit: float,
     ) -> tuple[Found, np.ndarray, int, float]:
         outcome = probe(
             self._ring,
             self._tables,
-            self._prices,
-            budget,
+            self._probe_costs,
+            time_limit,
             self._allowed,
             self.start,
             queries,
             bounds,
             request.k,
-            hit_log(room),
+            hit_log(capacity),
         )
         if outcome is None:
             raise LogFull
@@ -172,7 +185,7 @@ class SegmentSearch:
         queries: np.ndarray,
         bounds: np.ndarray,
         request: Request,
-        room: int,
+        capacity: int,
         threads: int,
         after: tuple[int, int] | None = None,
     ) -> Found:
@@ -180,18 +193,25 @@ class SegmentSearch:
         floor = (after[0] << 32) + self._scan_row(after[1] + 1) if after else 0
         skipped = request.first_position and self._scan_row(request.first_position) // BLOCK_ROWS
         n_blocks, n_queries = len(self._planes) - skipped, len(queries)
-        if self.ranks(request) and request.n_hits <= room and not after:
+        if self.ranks(request) and request.n_hits <= capacity and not after:
             found = self._rank(queries, min(request.k, self.n_allowed), threads)
-        elif threads == 1 or (work := self.scan_price.per_query(n_queries) * n_queries) < SHARE_NS:
-            found = self._scan_blocks(queries, bounds, request.k, floor, room, skipped, n_blocks)
+        elif (
+            threads == 1
+            or (work := self.scan_cost.per_query(n_queries) * n_queries) < THREAD_WORK_NS
+        ):
+            found = self._scan_blocks(
+                queries, bounds, request.k, floor, capacity, skipped, n_blocks
+            )
         else:
 
             def scan_share(first: int, stop: int) -> Found:
                 own = bounds if stop - first == n_blocks else bounds.copy()
                 blocks = skipped + first, stop - first
-                return self._scan_blocks(queries, own, request.k, floor, room, *blocks)
+                return self._scan_blocks(queries, own, request.k, floor, capacity, *blocks)
 
-            parts = run_split(scan_share, n_blocks, threads, 1 + int(n_blocks * SHARE_NS / work))
+            parts = run_split(
+                scan_share, n_blocks, threads, 1 + int(n_blocks * THREAD_WORK_NS / work)
+            )
             found = reduce(lambda a, b: merge_hits(a, b, request.k), parts)
         if self._gathered is None:
             return found
@@ -208,7 +228,7 @@ class SegmentSearch:
                 *scanned, self._first_row, queries[share], totals, distances[share], rows[share]
             )
 
-        run_split(rank_share, len(queries), threads, 1 + SHARE_NS // self._scan_rows)
+        run_split(rank_share, len(queries), threads, 1 + THREAD_WORK_NS // self._scan_rows)
         return np.arange(len(queries) + 1) * k, distances.ravel(), rows.ravel()
 
     def _scan_blocks(
@@ -217,7 +237,7 @@ class SegmentSearch:
         bounds: np.ndarray,
         k: int,
         floor: int,
-        room: int,
+        capacity: int,
         first: int,
         count: int,
     ) -> Found:
@@ -232,7 +252,7 @@ class SegmentSearch:
             bounds,
             k,
             floor,
-            hit_log(room),
+            hit_log(capacity),
         )
         if found is None:
             raise LogFull
@@ -244,10 +264,10 @@ class SegmentSearch:
         return row if self._gathered is None else int(self._gathered.searchsorted(row))
 
 
-def _join(waves: list[Found], n_queries: int) -> Found:
+def _join(rounds: list[Found], n_queries: int) -> Found:
     """The hits of consecutive runs of queries as one result. The queries past them have none."""
-    counts = np.concatenate([np.diff(lims) for lims, _, _ in waves])
+    counts = np.concatenate([np.diff(lims) for lims, _, _ in rounds])
     lims = np.zeros(n_queries + 1, np.int64)
     lims[1 : len(counts) + 1] = counts
-    _, distances, rows = zip(*waves, strict=True)
+    _, distances, rows = zip(*rounds, strict=True)
     return lims.cumsum(), np.concatenate(distances), np.concatenate(rows)

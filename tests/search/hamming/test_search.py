@@ -27,8 +27,8 @@ LENGTHS = [1, 2, 7, 12, 24, 32, 41, 42, 63, 64, 65, 84, 85, 170, 257, 341, 682, 
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Share even the smallest work between threads."""
-    monkeypatch.setattr(searcher, "SHARE_NS", 1)
-    monkeypatch.setattr(segment_search, "SHARE_NS", 1)
+    monkeypatch.setattr(searcher, "THREAD_WORK_NS", 1)
+    monkeypatch.setattr(segment_search, "THREAD_WORK_NS", 1)
 
 
 @pytest.mark.parametrize("n_bits", LENGTHS)
@@ -140,7 +140,7 @@ def test_every_code_finds_itself_among_many_copies(tmp_path, strategy):
 
 
 def test_one_thread_can_take_a_batch_that_was_sized_for_many(tmp_path, monkeypatch):
-    monkeypatch.setattr(searcher, "SHARE_NS", 10**15)
+    monkeypatch.setattr(searcher, "THREAD_WORK_NS", 10**15)
     index = hi.build_from_codes(D4, tmp_path / "i", threads=32)
     found = index.radius_search(np.tile(D4, (100_000, 1)), 0)
     assert np.array_equal(found.ids, np.tile(np.arange(4), 100_000))
