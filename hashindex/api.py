@@ -36,6 +36,12 @@ def open(
         threads: By default, every core that the process may use.
         max_memory: The budget of writes and of streamed searches.
         lock_timeout: The seconds that a write waits for another writer.
+
+    Example:
+        >>> hi.build_from_codes(["00ff", "0fff"], "hashes.hx").close()
+        >>> with hi.open("hashes.hx", max_memory="512M") as index:
+        ...     len(index), index.n_bits
+        (2, 16)
     """
     return Index(path, threads, max_memory, lock_timeout)
 
@@ -73,6 +79,12 @@ def build(
         overwrite: Replace an index at `path`, once the new one is whole.
         executor: An executor or a Dask client, whose workers then encode and fill the tables.
         progress: Called with a stage's name, the work done and the total.
+
+    Example:
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 8))
+        >>> index = hi.build(vectors, "vectors.hx", hasher=hi.LSH(64), store_vectors=True)
+        >>> index.search(vectors[7], k=1, recall=1).ids.tolist()
+        [[7]]
     """
     from hashindex.hashers.choice import hasher_for_build
     from hashindex.writing.building import Build
@@ -115,6 +127,12 @@ def build_from_codes(
         path: The folder to make.
         n_bits: The code length, where the codes do not fill their last byte or digit.
         ids, attributes, tables, max_memory, threads, overwrite, executor, progress: As for `build`.
+
+    Example:
+        >>> hashes = {"cat.jpg": "c3d4e1f0a5968778", "dog.jpg": "9f172786e71f1e00"}
+        >>> index = hi.build_from_codes(hashes, "photos.hx")
+        >>> index.radius_search("c3d4e1f0a5968779", 10).ids.tolist()
+        ['cat.jpg']
     """
     from hashindex.writing.building import Build
 

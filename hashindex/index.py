@@ -43,6 +43,21 @@ class Index:
     """A snapshot of an index on disk, from `build`, `build_from_codes` or `open`.
 
     Threads may share it. It sees its own writes; `refresh` shows those of others.
+
+    Args:
+        path, threads, max_memory, lock_timeout: As for `open`.
+
+    Attributes:
+        path: The index's folder, as an absolute path.
+
+    Example:
+        >>> index = hi.build_from_codes(["00ff", "0fff"], "hashes.hx")
+        >>> with hi.open("hashes.hx") as other:
+        ...     _ = index.add("ffff")
+        ...     before = len(other)
+        ...     other.refresh()
+        ...     before, len(other)
+        (2, 3)
     """
 
     def __init__(
@@ -94,6 +109,7 @@ class Index:
 
     @property
     def n_bits(self) -> int:
+        """The length of a code."""
         return self._snapshot.manifest.n_bits
 
     @property
@@ -152,6 +168,7 @@ class Index:
 
         Args:
             queries: Vectors, or codes for an index of codes: an array or a path.
+            k: The number of hits for each query. Where rows are fewer, the result is padded.
             scoring: "hamming" ranks the codes exactly. "asymmetric" estimates true distances from
                 them, and is the default for `BAE` and for the "ip" metric.
             rerank: Measure the true distances of this many of the best rows, and return those.
@@ -160,6 +177,12 @@ class Index:
             where: For each attribute a value, a list of values or an inclusive (low, high) tuple.
             allow: The only ids that may be returned.
             executor: An executor or a Dask client, whose workers then share the search.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff", "ffff"], "i.hx", ids=["a", "b", "c"])
+            >>> distances, ids = index.search(["0ffe"], k=2)
+            >>> distances.tolist(), ids.tolist()
+            ([[1, 5]], [['b', 'a']])
         """
         view = self._open_view()
         source = view.open_rows(queries)
@@ -181,7 +204,18 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
-        """As `search`, in batches that fit `max_memory`, without padding."""
+        """As `search`, in batches that fit `max_memory`, without padding.
+
+        Args:
+            queries, k, scoring, rerank, recall, strategy, where, allow, executor: As for `search`.
+            progress: Called with a stage's name, the work done and the total.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff"], "i.hx")
+            >>> for hits in index.iter_search(["0fff", "00ff"], k=1):
+            ...     print(hits.queries, hits.ids, hits.distances)
+            [0 1] [1 0] [0 0]
+        """
         view = self._open_view()
         source = view.open_rows(queries)
         query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
@@ -198,7 +232,20 @@ class Index:
         allow: Any = None,
         executor: "Executor | None" = None,
     ) -> Matches:
-        """Every row within a Hamming distance of each query, the radius included."""
+        """Every row within a Hamming distance of each query, the radius included.
+
+        Args:
+            radius: The greatest number of bits in which a hit may differ.
+            queries, strategy, where, allow, executor: As for `search`.
+
+        Example:
+            >>> years = {"year": [2020, 2024, 2024]}
+            >>> index = hi.build_from_codes(["00ff", "01ff", "ffff"], "i.hx", attributes=years)
+            >>> index.radius_search("00ff", 1).ids.tolist()
+            [0, 1]
+            >>> index.radius_search("00ff", 1, where={"year": 2024}).ids.tolist()
+            [1]
+        """
         view, query = self._open_view(), Query.within(radius, strategy)
         source = view.open_rows(queries)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
@@ -215,7 +262,12 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Hits]:
-        """As `radius_search`, in batches that fit `max_memory`."""
+        """As `radius_search`, in batches that fit `max_memory`.
+
+        Args:
+            queries, radius, strategy, where, allow, executor: As for `radius_search`.
+            progress: Called with a stage's name, the work done and the total.
+        """
         view, query = self._open_view(), Query.within(radius, strategy)
         source = view.open_rows(queries)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
@@ -232,7 +284,19 @@ class Index:
     ) -> Pairs:
         """Every pair of rows within the radius, once.
 
-        With `other`, the pairs of a row here (left) and a row there; filters then apply here.
+        Args:
+            radius: The greatest number of bits in which a pair may differ.
+            other: Another index. The pairs are then of a row here (left) and a row there.
+            where, allow: As for `search`. Both rows must pass; with `other`, the left one.
+            executor: As for `search`.
+
+        Raises:
+            LimitError: The pairs do not fit in free memory. `iter_duplicates` streams them.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "ff00", "01ff"], "i.hx", ids=["a", "b", "c"])
+            >>> [column.tolist() for column in index.duplicates(2)]
+            [['a'], ['c'], [1]]
         """
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
         right, find = _pair_search(view, other, radius, where, allow, no_progress, executor)
@@ -248,7 +312,12 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Pairs]:
-        """As `duplicates`, in batches that fit `max_memory`."""
+        """As `duplicates`, in batches that fit `max_memory`.
+
+        Args:
+            radius, other, where, allow, executor: As for `duplicates`.
+            progress: Called with a stage's name, the work done and the total.
+        """
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
         right, find = _pair_search(view, other, radius, where, allow, progress, executor)
         return duplicates.to_id_pairs(view.snapshot, right or view.snapshot, find(), view.max_bytes)
@@ -262,7 +331,20 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Groups:
-        """The groups of two or more rows that chains of pairs within the radius connect."""
+        """The groups of two or more rows that chains of pairs within the radius connect.
+
+        Args:
+            radius, where, allow, executor: As for `duplicates`.
+            progress: Called with a stage's name, the work done and the total.
+
+        Example:
+            The ends of this chain are two bits apart, so both are kept.
+
+            >>> index = hi.build_from_codes(["00f0", "00f1", "00f3"], "i.hx", ids=["a", "b", "c"])
+            >>> groups = index.duplicate_groups(1)
+            >>> groups.ids.tolist(), groups.redundant.tolist()
+            (['a', 'b', 'c'], ['b'])
+        """
         from hashindex.search.groups import find_groups, to_groups
 
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
@@ -278,7 +360,11 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Iterator[Members]:
-        """As `duplicate_groups`, with the ids in batches that fit `max_memory`."""
+        """As `duplicate_groups`, with the ids in batches that fit `max_memory`.
+
+        Args:
+            radius, where, allow, executor, progress: As for `duplicate_groups`.
+        """
         from hashindex.search.groups import find_groups, to_members
 
         view, radius = self._open_view(), whole_number(radius, "radius", 0)
@@ -299,7 +385,21 @@ class Index:
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> np.ndarray:
-        """Add rows in one commit, and return their ids. With `replace`, an id may exist."""
+        """Add rows in one commit, and return their ids.
+
+        Args:
+            source: Vectors, or codes for an index of codes: an array, a table or a path.
+            ids: One for each row. By default the source's own, or the next row numbers.
+            attributes: Columns by name, one for each attribute of the index.
+            replace: Update the rows whose ids the index has already, which are otherwise refused.
+            executor: An executor or a Dask client, whose workers then share the write.
+            progress: Called with a stage's name, the work done and the total.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff"], "i.hx")
+            >>> index.add(["0fff", "ffff"]).tolist()
+            [1, 2]
+        """
         from hashindex.writing.identifiers import label_rows
         from hashindex.writing.updating import add_rows
 
@@ -316,7 +416,17 @@ class Index:
         return np.array(columns.to_array(rows.ids))
 
     def delete(self, ids: Any, *, missing_ok: bool = False) -> int:
-        """Delete one id or several in one commit, and return how many rows that removed."""
+        """Delete rows in one commit, and return how many that removed.
+
+        Args:
+            ids: One id, several, or the path of a list of them.
+            missing_ok: Pass over ids that the index does not have, which are otherwise refused.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff"], "i.hx", ids=["a", "b"])
+            >>> index.delete(["a", "z"], missing_ok=True), len(index)
+            (1, 1)
+        """
         from hashindex.writing.updating import delete_rows
 
         given = open_column([ids] if isinstance(ids, str | int | np.integer) else ids, "ids")
@@ -327,9 +437,11 @@ class Index:
             )
 
     def compact(self, *, retrain: bool = False, progress: Progress = no_progress) -> None:
-        """Merge the segments, and remove deleted rows from the disk.
+        """Merge the segments, and remove deleted rows from the disk. Ids stay the same.
 
-        With `retrain`, also learn the codes again from the stored vectors.
+        Args:
+            retrain: Also learn the codes again from the stored vectors.
+            progress: Called with a stage's name, the work done and the total.
         """
         from hashindex.writing.updating import compact_segments, retrain_segments
 
@@ -340,7 +452,14 @@ class Index:
                 compact_segments(writer, view.snapshot, self._resources(progress))
 
     def verify(self, *, progress: Progress = no_progress) -> None:
-        """Check every stored byte against its checksum; raises `DamagedIndexError`."""
+        """Check every stored byte against its checksum.
+
+        Args:
+            progress: Called with a stage's name, the work done and the total.
+
+        Raises:
+            DamagedIndexError: A file is missing or has changed. The message names it.
+        """
         self._open_view()
         verify_index(self.path, self._threads, progress)
 

@@ -6,14 +6,25 @@ import numpy as np
 
 
 class Neighbors(NamedTuple):
-    """[query, k] arrays. A missing hit has the id −1, or None, and the greatest distance."""
+    """The k nearest rows to each query.
+
+    Attributes:
+        distances: [query, k]; int32 bits, or float32. A missing hit has the greatest value.
+        ids: [query, k]. A missing hit has −1, or None among strings.
+    """
 
     distances: np.ndarray
     ids: np.ndarray
 
 
 class Matches(NamedTuple):
-    """Query i's hits are at `lims[i]:lims[i + 1]`."""
+    """The rows within a radius of each query.
+
+    Attributes:
+        lims: Query i's hits are at `lims[i]:lims[i + 1]`.
+        distances: Of each hit.
+        ids: Of each hit.
+    """
 
     lims: np.ndarray
     distances: np.ndarray
@@ -21,7 +32,14 @@ class Matches(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """One batch of a streamed search, an item for each hit. Queries and ranks count from 0."""
+    """One batch of a streamed search, with an item for each hit. A query may span several batches.
+
+    Attributes:
+        queries: The number of the hit's query, from 0.
+        ranks: The hit's place among those of its query, from 0.
+        distances: Of each hit.
+        ids: Of each hit.
+    """
 
     queries: np.ndarray
     ranks: np.ndarray
@@ -30,7 +48,13 @@ class Hits(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """Pairs of ids. Within one index, the left row is the one added first."""
+    """Pairs of rows, sorted by the age of the left row, then by distance.
+
+    Attributes:
+        left: Ids. Within one index, of the row that was added first.
+        right: The ids of the other rows.
+        distances: Between the two.
+    """
 
     left: np.ndarray
     right: np.ndarray
@@ -43,13 +67,26 @@ class _GroupFields(NamedTuple):
 
 
 class Groups(_GroupFields):
-    """Group i is `ids[lims[i]:lims[i + 1]]`, in the order of adding."""
+    """Groups of rows that chains of pairs connect. It unpacks as `lims, ids`.
+
+    Attributes:
+        lims: Group i is `ids[lims[i]:lims[i + 1]]`.
+        ids: Within a group, in the order of adding.
+        redundant: The ids to drop. Each has an older, kept row within the radius, and no two kept
+            rows are that near.
+    """
 
     redundant: np.ndarray  # no field, so that a result still unpacks into two
 
 
 class Members(NamedTuple):
-    """One batch of streamed groups, an item for each row."""
+    """One batch of streamed groups, with an item for each row. A group may span several batches.
+
+    Attributes:
+        groups: The number of the row's group, from 0.
+        ids: Within a group, in the order of adding.
+        is_kept: False for the rows that `Groups.redundant` lists.
+    """
 
     groups: np.ndarray
     ids: np.ndarray

@@ -47,12 +47,23 @@ def encode(
     """Stream the codes of `source` to a file, and return their number.
 
     Args:
-        hasher: a fitted hasher, such as `index.hasher`.
-        target: a path that ends in .zarr or .npy (uint8 rows, as Faiss's binary indexes take them),
+        hasher: A fitted hasher, such as `index.hasher`.
+        source: The vectors, as an array, a table, a path or what `open_vectors` returns.
+        target: A path that ends in .zarr or .npy (uint8 rows, as Faiss's binary indexes take them),
             .txt or .hex (a hex code on each line), or .csv, .tsv or .jsonl (ids and hex codes).
             A binary stream gets hex lines.
-        queries: encode as `transform_queries` does.
-        ids_target: where to list the rows' ids, one on each line.
+        queries: Encode as `transform_queries` does.
+        ids_target: A path or a binary stream for the rows' ids, one on each line below a header.
+        overwrite: Replace an existing output, once the new one is whole.
+        max_memory, threads: As for `open`.
+        progress: Called with a stage's name, the work done and the total.
+
+    Example:
+        >>> vectors = np.random.default_rng(0).normal(size=(100, 8))
+        >>> hi.encode(hi.LSH(32).fit(vectors), vectors, "codes.npy")
+        100
+        >>> np.load("codes.npy").shape
+        (100, 4)
     """
     if not hasattr(hasher, "check_width"):
         raise InputError(f"hasher must be a fitted one, such as index.hasher, not {hasher!r:.60}")
@@ -79,7 +90,19 @@ def export_codes(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> int:
-    """Write the codes that an index holds, in the order they were added, as `encode` does."""
+    """Write the codes that an index holds, in the order of adding, and return their number.
+
+    Args:
+        index: An open index.
+        target, ids_target, overwrite, progress: As for `encode`.
+
+    Example:
+        >>> index = hi.build_from_codes(["00ff", "0fff"], "i.hx", ids=["a", "b"])
+        >>> hi.export_codes(index, "hashes.csv")
+        2
+        >>> Path("hashes.csv").read_text().split()
+        ['id,hash', 'a,00ff', 'b,0fff']
+    """
     if not hasattr(index, "iter_codes"):
         raise InputError("index must be an open index; pass hashindex.open(path)")
     with_ids = ids_target is not None or _ending(target) in _WITH_IDS

@@ -17,13 +17,24 @@ _TEXT_BYTES_AT_ONCE = 2**20
 
 
 def header(names: Sequence[str], form: str) -> bytes:
+    """The first line of the output; JSON lines have none.
+
+    Args:
+        names: The titles of the columns.
+        form: "tsv", "csv" or "jsonl".
+    """
     return b"" if form == "jsonl" else f"{_DELIMITERS[form].join(names)}\n".encode()
 
 
 def lines(
     names: Sequence[str], columns: Sequence[np.ndarray | Strings], form: str
 ) -> Iterator[memoryview]:
-    """The rows as UTF-8, some thousands at a time."""
+    """The rows as UTF-8, in pieces of whole lines.
+
+    Args:
+        names, form: As for `header`.
+        columns: Numbers or strings, one column for each name, all of one length.
+    """
     if form == "jsonl":
         punctuation = [f'{"," if i else "{"}"{name}":' for i, name in enumerate(names)] + ["}\n"]
     else:

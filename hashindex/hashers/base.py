@@ -66,7 +66,15 @@ class Hasher(ABC):
         progress: Progress = no_progress,
         executor: Executor | None = None,
     ) -> Self:
-        """Learn from an array or a path. Labels `y` are ignored."""
+        """Learn the codes, and return this hasher.
+
+        Args:
+            X: The vectors, as an array, a table, a path or what `open_vectors` returns.
+            y: Ignored.
+            max_memory, threads: As for `open`.
+            progress: Called with a stage's name, the work done and the total.
+            executor: An executor or a Dask client, whose workers then share passes over the rows.
+        """
         from hashindex.hashers.training import start_training
 
         checked, source = self.checked(), open_vectors(X)
@@ -91,14 +99,27 @@ class Hasher(ABC):
         return self
 
     def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
-        """The codes of an array or a path, as uint8 rows in `numpy.packbits`'s order."""
+        """The codes of vectors, as uint8 rows in `numpy.packbits`'s order.
+
+        Args:
+            X, threads: As for `fit`.
+        """
         return self._transform(X, False, threads)
 
     def transform_queries(self, X: Any, *, threads: int | None = None) -> np.ndarray:
-        """As `transform`, from which it differs only for a two-sided hasher."""
+        """As `transform`, from which it differs only for a two-sided hasher.
+
+        Args:
+            X, threads: As for `fit`.
+        """
         return self._transform(X, True, threads)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
+        """Learn the codes, and return those of the same vectors.
+
+        Args:
+            X, y, options: As for `fit`.
+        """
         return self.fit(X, **options).transform(X, threads=options.get("threads"))
 
     def open_rows(self, X: Any, *, to_index: bool = False) -> Source:
@@ -117,9 +138,13 @@ class Hasher(ABC):
     def encode(
         self, vectors: np.ndarray, *, first_row: int = 0, queries: bool = False, threads: int = 1
     ) -> np.ndarray:
-        """The codes of a batch that a `Source` has checked. Threads may call this at once.
+        """The codes of a batch, each the same as it would be alone. Threads may call this at once.
 
-        A row gets the same code alone as in any batch. Messages count rows from `first_row`.
+        Args:
+            vectors: float32 rows that were read from what `open_rows` returns.
+            first_row: The number that messages give the first of them.
+            queries: Encode as `transform_queries` does.
+            threads: How many may share the batch.
         """
         self.check_width(vectors.shape[1])
         codes = np.empty((len(vectors), (self.n_bits_ + 7) // 8), np.uint8)
@@ -147,10 +172,15 @@ class Hasher(ABC):
 
     @property
     def is_fitted(self) -> bool:
+        """Whether it has learned its codes."""
         return hasattr(self, "encoder_")
 
     def check_width(self, width: int) -> None:
-        """Refuse vectors of another dimension, or any vectors before `fit`."""
+        """Refuse vectors of another dimension, or any vectors before `fit`.
+
+        Args:
+            width: The dimension of the vectors.
+        """
         if not self.is_fitted:
             raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
         if width != self.n_features_in_:
@@ -160,9 +190,19 @@ class Hasher(ABC):
             )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments by name.
+
+        Args:
+            deep: Ignored, since a hasher holds no other estimator.
+        """
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
+        """Change parameters for the next `fit`, and return this hasher.
+
+        Args:
+            params: The constructor's arguments by name.
+        """
         known = self.get_params()
         if unknown := [name for name in params if name not in known]:
             raise InputError(
@@ -178,7 +218,11 @@ class Hasher(ABC):
         return copy
 
     def code_length(self, n_features: int) -> int:
-        """The bits that `fit` would learn from vectors of this dimension."""
+        """The bits that `fit` would learn from vectors of this dimension.
+
+        Args:
+            n_features: The dimension.
+        """
         return self.n_bits or min(256, -(-n_features // 64) * 64)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -39,6 +39,7 @@ def open_vectors(
     """Open an array, a path or a URL as rows of vectors. A 1-D array is one row.
 
     Args:
+        source: an array, a data frame, a path or a URL.
         array: which array of a Zarr group or an HDF5 file, or which column of a Parquet file or
             a data frame.
         id_column: the column that names the rows.
@@ -76,6 +77,7 @@ def open_codes(
     A 1-D array is one code, unless it holds 64-bit integers, which are a code each.
 
     Args:
+        source: the codes in any of those forms, a data frame, or a mapping from ids to hashes.
         n_bits: the length of a code. Shorter hex values are then padded on the left.
         layout: "packed" or "ubinary" (bytes), "binary" (bytes minus 128), "bits" (one 0/1 or ±1
             in each element) or "integers"; for text "hex", "bits" or "integers" (decimal). It

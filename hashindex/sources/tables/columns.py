@@ -22,6 +22,7 @@ class ColumnFile:
     """A column in a file, for `ids`, `attributes`, `allow` or `labels`. A bare path works too.
 
     Args:
+        path: a path, a URL or a binary stream.
         column: a column of a table, by name or by number from 1, or an array of a Zarr group or
             an HDF5 file. By default the one with the attribute's name, or that of the ids.
         as_text: keep the values as strings even if all are numbers.
