@@ -16,7 +16,7 @@ from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search import duplicates
 from hashindex.search.query import Query
-from hashindex.search.results import to_hits, to_matches, to_neighbors
+from hashindex.search.results import id_spans, to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View
 from hashindex.sources.changes import watched
@@ -373,7 +373,12 @@ class Index:
 
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
-        return ((columns.to_array(ids), codes) for ids, codes in self._snapshot.live_codes())
+        snapshot = self._snapshot
+        return (
+            (columns.to_array(ids[start:stop]), codes[start:stop])
+            for ids, codes in snapshot.live_codes()
+            for start, stop in id_spans(snapshot, len(codes), self._max_bytes)
+        )
 
     def add(
         self,

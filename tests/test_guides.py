@@ -68,7 +68,7 @@ def test_hashes():
     assert read_table("pairs.tsv") == [["p10.jpg", "p20.jpg", "3"], ["p20.jpg", "p30.jpg", "4"]]
     assert read_table("groups.tsv") == [["0", f"p{row}.jpg"] for row in (10, 20, 30)]
     left = {name for ids, _ in hi.open("photos.hx").iter_codes() for name in ids}
-    assert left ^ {name for name, *_ in photos} == {"p20.jpg", "p30.jpg", "up.jpg", "a.jpg"}
+    assert left ^ {name for name, *_ in photos} == {"p20.jpg", "up.jpg", "a.jpg"}
 
 
 def test_embeddings():

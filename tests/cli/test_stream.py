@@ -187,3 +187,10 @@ def test_a_long_stream_takes_no_more_memory_than_a_short_one(index, monkeypatch)
     finally:
         tracemalloc.stop()
     assert held[1] - held[0] < 20_000
+
+
+def test_arrays_keep_the_precision_of_map_coordinates():
+    places = np.random.default_rng(0).random((300, 2)) + np.array([500_000, 5_400_000])
+    hi.build(places, "map", hasher=hi.LSH(16), store_vectors=True)
+    answers = objects("search map - -k 1 --recall 1", "\n".join(map(str, places[:20].tolist())))
+    assert [answer["hits"][0]["id"] for answer in answers] == list(range(20))

@@ -217,3 +217,10 @@ pytest.raises(hi.LimitError, index.radius_search, codes, 0)
 pytest.raises(hi.LimitError, index.duplicates, 0)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_iter_codes_decodes_long_ids_a_few_at_a_time():
+    _, ids = with_long_ids(3_000, 2_000)
+    batches = [names.tolist() for names, _ in hi.open("i", max_memory="80M").iter_codes()]
+    assert [name for names in batches for name in names] == ids
+    assert max(map(len, batches)) * 2_000 < 2 * MIB
