@@ -42,6 +42,18 @@ class Hasher(ABC):
         train_size: How many random rows to train on. "all" streams over every row, in the
             methods that can.
 
+    Attributes:
+        n_bits_, n_features_in_, metric_: The code length, dimension and metric, once fitted.
+        held_out_rows_: After `fit`, the numbers of up to 256 rows that it did not learn from.
+
+    Example:
+        >>> import hashindex as hi, numpy as np
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 16))
+        >>> hasher = hi.ITQ(n_bits=12).fit(vectors)
+        >>> codes = hasher.transform(vectors[:3])
+        >>> codes.shape, codes.dtype.name, hasher.n_bits_
+        ((3, 2), 'uint8', 12)
+
     A subclass writes `_learn`, and imports training code inside it, so that a search never
     loads any.
     """

@@ -19,6 +19,11 @@ class PCAH(Hasher):
     """
 
     def code_length(self, n_features: int) -> int:
+        """The bits that `fit` would learn. Refuses more than there are dimensions.
+
+        Args:
+            n_features: The dimension.
+        """
         if self.n_bits is not None and self.n_bits > n_features:
             raise InputError(
                 f"PCAH makes at most one bit for each of the {n_features:,} dimensions, not "
