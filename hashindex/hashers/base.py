@@ -13,7 +13,7 @@ from hashindex.hashers.decoder import Decoder
 from hashindex.hashers.encoders import Encoder, Hyperplanes, Model
 from hashindex.limits import MAX_BITS
 from hashindex.runtime.interrupts import run_interruptibly
-from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within
+from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_split, run_tasks, spans, thread_count
 from hashindex.sources.intake import Intake
@@ -286,10 +286,11 @@ class Hasher(ABC):
         def encode_batch(start: int, stop: int) -> None:
             self.encoder_.encode(source.read(start, stop), codes[start:stop], start, queries)
 
-        size = source.streaming_rows(_READ_BYTES, _MOST_READ_BYTES)
+        budget = working_bytes(DEFAULT_MAX_MEMORY)
+        size = source.streaming_rows(min(_READ_BYTES, budget // threads), _MOST_READ_BYTES)
         if size >= source.n_rows > 0:
             return self.encode(source.read(0, source.n_rows), queries=queries, threads=threads)
         tasks = (partial(encode_batch, *span) for span in spans(source.n_rows, size))
-        for _ in run_tasks(tasks, threads):
+        for _ in run_tasks(tasks, min(threads, rows_within(budget, size * source.bytes_per_row))):
             pass
         return codes
