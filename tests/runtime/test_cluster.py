@@ -322,14 +322,8 @@ def test_a_path_that_workers_cannot_see(index, source, client, tmp_path, monkeyp
         hi.build_from_codes(CODES, only_here / "new", executor=client)
     np.save(tmp_path / "vectors.npy", VECTORS)
     for path in (source, tmp_path / "vectors.npy"):
-        opened = hi.open_vectors(path)
-
-        def hide(stage, done, total, path=path):
-            if stage == "encoding" and not done:
-                path.rename(f"{path}.hidden")
-
         with pytest.raises(ClusterError, match=rf"cannot see.*{path.name}"):
-            hi.build(opened, tmp_path / "new", hasher=hi.LSH(8), executor=client, progress=hide)
+            hi.build(only_here / path.name, tmp_path / "new", hasher=hi.LSH(8), executor=client)
     assert not (tmp_path / "new").exists()
 
 

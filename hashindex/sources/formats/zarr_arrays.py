@@ -50,6 +50,8 @@ class ZarrMatrix(Matrix):
     def _chunks(self) -> Chunks:
         # A store's connections and file positions cannot be shared with a forked child.
         if self._file and (self._opened is None or self._opened[0] != os.getpid()):
+            if isinstance(self._file, LocalFile):
+                self._file.size()  # a folder that a worker cannot see must not read as empty
             array = _array(_store(self._file), self._path, self._metadata)
             self._opened = (os.getpid(), Chunks(array))
         assert self._opened is not None
