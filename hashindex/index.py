@@ -1,7 +1,7 @@
 """The public index object. It checks arguments and delegates."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace as replace_fields
 from functools import partial
@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.limits import MAX_K
 from hashindex.results import Groups, Hits, Matches, Members, Neighbors, Pairs
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search import duplicates
 from hashindex.search.query import Query
+from hashindex.search.records import Records, given_ids, has_id
 from hashindex.search.results import id_spans, to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View
 from hashindex.sources.changes import watched
-from hashindex.sources.tables.columns import open_column
 from hashindex.store import columns
 from hashindex.store.ids import as_id_kind
 from hashindex.store.snapshot import Snapshot, open_snapshot, verify_index
@@ -29,6 +30,8 @@ from hashindex.validation import index_path, seconds, whole_number
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    import pyarrow
+
     from hashindex.hashers.base import Hasher
     from hashindex.store.writer import Writer
     from hashindex.writing.resources import Resources
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
 DEFAULT_LOCK_TIMEOUT = 30.0
 
 PathLike = str | os.PathLike[str]
-Where = Mapping[str, Any] | None
+Where = str | Mapping[str, Any] | list[str | Mapping[str, Any]] | None
 
 
 class Index:
@@ -85,6 +88,9 @@ class Index:
     def __len__(self) -> int:
         return self._snapshot.n_live
 
+    def __contains__(self, id: object) -> bool:
+        return has_id(self._snapshot, id)
+
     def __bool__(self) -> bool:
         return True  # an empty index is still an index
 
@@ -124,7 +130,7 @@ class Index:
 
     @property
     def attributes(self) -> dict[str, str]:
-        """Each attribute's kind: "int", "float", "float32" or "str"."""
+        """Each attribute's kind, such as "int", "float", "bool", "str", "tags" or "timestamp"."""
         return dict(self._snapshot.manifest.attributes)
 
     def info(self) -> dict[str, Any]:
@@ -174,7 +180,9 @@ class Index:
             rerank: Measure the true distances of this many of the best rows, and return those.
             recall: Return true distances, and this share of the true k nearest on average.
             strategy: "scan", "probe" or "auto". All give the same result.
-            where: For each attribute a value, a list of values or an inclusive (low, high) tuple.
+            where: A filter in SQL's style, such as "year >= 2020 and 'news' in tags"; a dict with a
+                value, a list of values or an inclusive (low, high) tuple for each attribute; or a
+                list of those, all of which must hold.
             allow: The only ids that may be returned.
             executor: An executor or a Dask client, whose workers then share the search.
 
@@ -371,6 +379,69 @@ class Index:
         grouping = find_groups(view.engines(where, allow), radius, progress, executor)
         return to_members(view.snapshot, grouping, view.max_bytes)
 
+    def get(self, ids: Any, fields: Iterable[str] | None = None) -> "pyarrow.Table":
+        """The ids and attributes of some rows, as an Arrow table in the order asked.
+
+        Args:
+            ids: One id, several, or the path of a list of them. Each must be in the index.
+            fields: The attributes to return. By default all of them.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff"], "i.hx", attributes={"n": [7, 8]})
+            >>> index.get([1]).to_pylist()
+            [{'id': 1, 'n': 8}]
+        """
+        return Records(self._snapshot, ids).table(fields)
+
+    def vectors(self, ids: Any) -> np.ndarray:
+        """The stored vectors of some rows, as float32; as float64 if a centre was taken off them.
+
+        Args:
+            ids: As for `get`.
+        """
+        view = self._open_view()
+        return Records(view.snapshot, ids).vectors(view.centre)
+
+    def codes(self, ids: Any) -> np.ndarray:
+        """The packed codes of some rows.
+
+        Args:
+            ids: As for `get`.
+        """
+        return Records(self._snapshot, ids).codes()
+
+    def search_by_id(
+        self,
+        ids: Any,
+        k: int = 10,
+        *,
+        scoring: str | None = None,
+        rerank: int | None = None,
+        recall: float | None = None,
+        strategy: str = "auto",
+        where: Where = None,
+        allow: Any = None,
+        executor: "Executor | None" = None,
+    ) -> Neighbors:
+        """The k nearest other rows to each of some rows, by their stored vectors or else codes.
+
+        Args:
+            ids: As for `get`. These rows need not pass the filter.
+            k, scoring, rerank, recall, strategy, where, allow, executor: As for `search`.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff", "ffff"], "i.hx", ids=["a", "b", "c"])
+            >>> index.search_by_id("a", k=2).ids.tolist()
+            [['b', 'c']]
+        """
+        view, k = self._open_view(), whole_number(k, "k", 1, MAX_K - 1)
+        records = Records(view.snapshot, ids)
+        source = view.as_queries(records)
+        rerank = rerank if rerank is None else whole_number(rerank, "rerank", k, MAX_K - 1) + 1
+        query = view.nearest(source.kind, k + 1, strategy, scoring, rerank, recall)
+        pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
+        return records.without_themselves(to_neighbors(view.snapshot, pages, source.n_rows, query))
+
     def iter_codes(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The ids and packed codes of the live rows, in batches, in the order of adding."""
         snapshot = self._snapshot
@@ -395,7 +466,8 @@ class Index:
         Args:
             source: Vectors, or codes for an index of codes: an array, a table or a path.
             ids: One for each row. By default the source's own, or the next row numbers.
-            attributes: Columns by name, one for each attribute of the index.
+            attributes: Columns by name, one for each attribute of the index; None is a column of
+                nulls. A new name becomes an attribute that is null in the older rows.
             replace: Update the rows whose ids the index has already, which are otherwise refused.
             executor: An executor or a Dask client, whose workers then share the write.
             progress: Called with a stage's name, the work done and the total.
@@ -420,11 +492,12 @@ class Index:
             return np.arange(rows.n_rows) + rows.ids
         return np.array(columns.to_array(rows.ids))
 
-    def delete(self, ids: Any, *, missing_ok: bool = False) -> int:
+    def delete(self, ids: Any = None, *, where: Where = None, missing_ok: bool = False) -> int:
         """Delete rows in one commit, and return how many that removed.
 
         Args:
             ids: One id, several, or the path of a list of them.
+            where: In place of ids, a filter as for `search`. The rows that pass it are deleted.
             missing_ok: Pass over ids that the index does not have, which are otherwise refused.
 
         Example:
@@ -432,9 +505,17 @@ class Index:
             >>> index.delete(["a", "z"], missing_ok=True), len(index)
             (1, 1)
         """
-        from hashindex.writing.updating import delete_rows
+        from hashindex.writing.updating import delete_rows, delete_selection
 
-        given = open_column([ids] if isinstance(ids, str | int | np.integer) else ids, "ids")
+        if (ids is None) == (where is None):
+            raise InputError("give delete either ids or a filter, as where=")
+        if where is not None:
+            with self._writing() as (writer, view):
+                selection = view.engines(where, None).selection
+                if not selection.filter.condition.parts:
+                    raise InputError("the filter is empty, and would delete every row; fill it in")
+                return delete_selection(writer, selection, self._resources(no_progress))
+        given = given_ids(ids)
         with self._writing() as (writer, view):
             column = as_id_kind(given, view.snapshot.manifest.id_kind, "ids")
             return delete_rows(

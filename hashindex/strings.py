@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -19,15 +19,20 @@ class Strings:
 
     @classmethod
     def from_list(cls, values: Sequence[str]) -> "Strings":
+        if len(values) <= _FEW // 8:
+            return cls.of_bytes([value.encode(*_CODEC) for value in values])
         joined = "\0".join(values).encode(*_CODEC)  # one call, where no value holds a NUL
         breaks = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-        if len(breaks) == len(values) - 1:
-            text = joined.replace(b"\0", b"")
-            ends = np.append(breaks - np.arange(len(breaks)), len(text))
-        else:
-            encoded = [value.encode(*_CODEC) for value in values]
-            text, ends = b"".join(encoded), np.cumsum(list(map(len, encoded)), dtype=np.int64)
+        if len(breaks) != len(values) - 1:
+            return cls.of_bytes([value.encode(*_CODEC) for value in values])
+        text = joined.replace(b"\0", b"")
+        ends = np.append(breaks - np.arange(len(breaks)), len(text))
         return cls(np.append(0, ends), np.frombuffer(text, np.uint8))
+
+    @classmethod
+    def of_bytes(cls, values: Sequence[bytes]) -> "Strings":
+        offsets = np.array([0, *accumulate(map(len, values))], np.int64)
+        return cls(offsets, np.frombuffer(b"".join(values), np.uint8))
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray) -> "Strings":

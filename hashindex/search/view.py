@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from operator import is_
 from typing import Any
 
+import numpy as np
+
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.progress import Progress
@@ -12,6 +14,7 @@ from hashindex.search.contract import Engine, Page
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.query import Query, Ranking
+from hashindex.search.records import Records
 from hashindex.search.selection import Selection
 from hashindex.sources.open import open_codes
 from hashindex.sources.source import Source
@@ -73,6 +76,17 @@ class View:
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
             return open_codes(rows, n_bits=self.n_bits, strict=True)
         return self.hasher.open_rows(rows, to_index=to_index)
+
+    @property
+    def centre(self) -> np.ndarray | None:
+        """What is taken off vectors before they are rounded and stored."""
+        return self.hasher.intake_.centre if self.hasher else None
+
+    def as_queries(self, records: Records) -> Source:
+        """The stored vectors of some rows, or in an index without any, their codes."""
+        if self.snapshot.manifest.vectors:
+            return self.open_rows(records.vectors(self.centre))
+        return open_codes(records.codes(), n_bits=self.n_bits, layout="packed")
 
     def nearest(self, *arguments: Any) -> Query:
         """The query of a kind of rows and a `Ranking`'s fields. Checking them costs a tenth of a

@@ -1,16 +1,21 @@
 """Columns of ids and attributes: arrays of numbers or `Strings`, handled alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hashindex.kernels.jit import read_only
-from hashindex.kernels.text.strings import equal_strings, hash_strings, take_strings
+from hashindex.kernels.text.strings import (
+    copy_strings,
+    equal_strings,
+    hash_strings,
+    measure_strings,
+)
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.runtime.threads import spans
 from hashindex.strings import Column, Strings
 
-NUMBER_TYPES = {"int": "int64", "float": "float64", "float32": "float32"}  # by kind
+NUMBER_TYPES = {"int": "int64", "float": "float64", "float32": "float32", "bool": "bool"}  # by kind
 BATCH_ROWS = 2**16  # a batch of the longest strings takes 256 MiB, and one of usual strings 4
 
 
@@ -23,13 +28,31 @@ def kind_of(column: Column) -> str:
 
 
 def kernel_arrays(column: Strings) -> tuple[np.ndarray, np.ndarray]:
-    return read_only(column.offsets), read_only(column.text)
+    offsets, text = column.offsets, column.text
+    if offsets.flags.writeable or text.flags.writeable:
+        return read_only(offsets), read_only(text)
+    return offsets, text
 
 
 def take(column: Column, rows: np.ndarray) -> Column:
     if isinstance(column, Strings):
-        return Strings(*take_strings(*kernel_arrays(column), rows, MAX_TEXT_BYTES))
+        return gather_strings([(column, np.arange(len(rows)), rows)], len(rows), MAX_TEXT_BYTES)
     return column[rows]
+
+
+def gather_strings(
+    pieces: Sequence[tuple[Strings, np.ndarray, np.ndarray]], n_slots: int, longest: int
+) -> Strings:
+    """Each piece fills some slots from some of its rows. Only damage makes a string too long."""
+    offsets = np.zeros(n_slots + 1, np.int64)
+    sources = [(*kernel_arrays(column), rows, slots) for column, slots, rows in pieces]
+    for source in sources:
+        measure_strings(*source, longest, offsets[1:])
+    np.add.accumulate(offsets, out=offsets)
+    text = np.empty(offsets[-1], np.uint8)
+    for source in sources:
+        copy_strings(*source, offsets, text)
+    return Strings(offsets, text)
 
 
 def equal(left: Column, right: Column) -> np.ndarray:
@@ -47,6 +70,8 @@ def hashes(column: Column) -> np.ndarray:
     """Evenly spread uint64 keys. These are stored, so the function is part of the format."""
     if isinstance(column, Strings):
         values = hash_strings(*kernel_arrays(column))
+    elif column.dtype.kind == "f":
+        values = (column.astype(np.float64) + 0.0).view(np.uint64)  # the sum turns −0 into 0
     else:
         values = column.astype(np.uint64)
     values ^= values >> np.uint64(32)

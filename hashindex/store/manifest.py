@@ -11,6 +11,7 @@ from hashindex.errors import FormatVersionError, IndexNotFoundError
 from hashindex.limits import MAX_BITS, MAX_ROWS, MAX_TABLES
 from hashindex.store.checksums import checksum
 from hashindex.store.files import METADATA, damaged, node_metadata
+from hashindex.store.kinds import KINDS
 from hashindex.store.migrations import migrate
 from hashindex.store.parts import Part
 from hashindex.validation import one_of, whole_number
@@ -104,10 +105,7 @@ class Manifest:
             None if model is None else ModelRecord.from_json(model),
             one_of(fields["id_kind"], "id_kind", ("auto", "int", "str")),
             whole_number(fields["next_id"], "next_id", 0, 2**63),
-            {
-                name: one_of(kind, name, ("int", "float", "float32", "str"))
-                for name, kind in fields["attributes"].items()
-            },
+            {name: one_of(kind, name, tuple(KINDS)) for name, kind in fields["attributes"].items()},
             tuple(map(SegmentRecord.from_json, fields["segments"])),
             None if fields["vectors"] is None else one_of(fields["vectors"], "type", VECTOR_TYPES),
             bool(fields["has_norms"]),

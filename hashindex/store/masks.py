@@ -4,6 +4,7 @@ import numpy as np
 
 from hashindex.kernels.hamming.planes import BLOCK_ROWS, PLANE_WORDS, set_rows
 from hashindex.kernels.jit import read_only
+from hashindex.kernels.lookup import count_set_bits, list_rows
 
 
 def mask_words(n_rows: int) -> int:
@@ -34,10 +35,20 @@ def mask_of(numbers: np.ndarray, n_rows: int, first: int = 0) -> np.ndarray:
     return mask
 
 
+def add_rows(mask: np.ndarray, rows: np.ndarray) -> None:
+    set_rows(mask, read_only(rows), 0, 64 * len(mask))
+
+
 def put_flags(mask: np.ndarray, start: int, flags: np.ndarray) -> None:
     """Set the bits from row `start`, a multiple of 8, to the booleans `flags`."""
     packed = np.packbits(flags, bitorder="little")
     mask.view(np.uint8)[start // 8 :][: len(packed)] = packed
+
+
+def flags_of(mask: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The bits from row `start`, a multiple of 8, as booleans."""
+    octets = mask.view(np.uint8)[start // 8 :]
+    return np.unpackbits(octets, count=stop - start, bitorder="little").view(bool)
 
 
 def has_rows(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -45,12 +56,9 @@ def has_rows(mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def count_rows(mask: np.ndarray) -> int:
-    return int(np.bitwise_count(mask).sum())
+    return count_set_bits(read_only(mask))
 
 
 def rows_of(mask: np.ndarray | None, start: int, stop: int) -> np.ndarray:
-    """The set rows from `start`, a multiple of 8, to `stop`. No mask means every row."""
-    if mask is None:
-        return np.arange(start, stop)
-    flags = np.unpackbits(mask.view(np.uint8)[start // 8 :], count=stop - start, bitorder="little")
-    return start + np.flatnonzero(flags.view(bool))
+    """The set rows from `start` to `stop`. No mask means every row."""
+    return np.arange(start, stop) if mask is None else list_rows(read_only(mask), start, stop)

@@ -12,14 +12,13 @@ from hashindex.store.arrays.cells import check_cells
 from hashindex.store.arrays.codes import Codes
 from hashindex.store.arrays.declaration import Reader
 from hashindex.store.arrays.hash_tables import HashTables
-from hashindex.store.arrays.ids import StoredIds
+from hashindex.store.arrays.ids import StoredIds, Wanted
 from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.arrays.norms import Norms
 from hashindex.store.arrays.source_rows import SourceRows
 from hashindex.store.arrays.vectors import StoredVectors
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.parts import OpenPart
-from hashindex.strings import Column
 
 
 class Segment:
@@ -61,11 +60,11 @@ class Segment:
             if len(rows := masks.rows_of(mask, *span)):
                 yield rows
 
-    def find(self, ids: Column) -> np.ndarray:
+    def find(self, wanted: Wanted) -> np.ndarray:
         """The live row that has each id, or −1."""
-        rows = self.ids.find(ids)
+        rows = self.ids.find(wanted)
         if self.live is not None:
-            rows[~masks.has_rows(self.live, rows.clip(0))] = -1
+            rows[~masks.has_rows(self.live, np.maximum(rows, 0))] = -1
         return rows
 
 

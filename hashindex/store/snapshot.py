@@ -13,6 +13,7 @@ from hashindex.errors import DamagedIndexError, StorageError
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import cached_property, run_tasks, spans
 from hashindex.store import columns
+from hashindex.store.arrays.ids import Wanted
 from hashindex.store.manifest import Manifest, read_manifest
 from hashindex.store.parts import OpenPart
 from hashindex.store.segment import Segment
@@ -61,17 +62,19 @@ class Snapshot:
 
     def positions_of(self, ids: Column) -> np.ndarray:
         """The position of the live row that has each id, or −1."""
-        positions = np.full(len(ids), -1)
-        for segment, start in zip(self.segments, self.starts, strict=False):
-            for first, stop in spans(len(ids), 4 * columns.BATCH_ROWS):
-                rows = segment.find(ids[first:stop])
-                np.copyto(positions[first:stop], rows + start, where=rows >= 0)
+        positions = np.empty(len(ids), np.int64)
+        positions.fill(-1)
+        for first, stop in spans(len(ids), 4 * columns.BATCH_ROWS):
+            wanted, found = Wanted(ids[first:stop]), positions[first:stop]
+            for segment, start in zip(self.segments, self.starts, strict=False):
+                rows = segment.find(wanted)
+                np.add(rows, start, out=found, where=rows >= 0)
         return positions
 
     def by_segment(self, positions: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
         """Each segment, the slots of `positions` that fall in it, and their rows there."""
         for segment, start in zip(self.segments, self.starts, strict=False):
-            slots = np.flatnonzero((positions >= start) & (positions < start + segment.n_rows))
+            (slots,) = ((positions >= start) & (positions < start + segment.n_rows)).nonzero()
             yield segment, slots, positions[slots] - start
 
     def live_codes(self, with_ids: bool = True) -> Iterator[tuple[Column, np.ndarray]]:

@@ -53,7 +53,11 @@ def read_attributes(
     """A value for each row: by id from another table that has ids, and otherwise in order."""
     in_order = {None, _path_of(source), ids and _path_of(ids.origin)}
 
-    def read(name: str) -> Column:
+    def read(name: str) -> Any:
+        if type(named[name]).__module__.startswith("pyarrow"):
+            import pyarrow as pa
+
+            return pa.chunked_array(getattr(named[name], "chunks", [named[name]]))
         as_text = manifest.attributes.get(name) == "str"
         return open_column(named[name], f"attribute {name!r}", as_text=as_text)
 
@@ -67,26 +71,6 @@ def read_attributes(
                 found[name] = columns.take(found[name], rows)
         require_length(found[name], f"attribute {name!r}", source.n_rows)
     return found
-
-
-def as_kind(column: Column, kind: str, name: str) -> Column:
-    if (given := columns.kind_of(column)) == kind:
-        return column
-    if isinstance(column, np.ndarray):
-        if kind == "str" and given == "int":
-            return Strings.of_integers(column)
-        if kind != "str":
-            with np.errstate(invalid="ignore", over="ignore"):
-                converted = column.astype(columns.NUMBER_TYPES[kind])
-                is_lost = (converted.astype(column.dtype) != column) & ~np.isnan(converted)
-            if (given, kind) == ("float", "float32"):  # rounded, as a filter's numbers are
-                is_lost &= np.isinf(converted)
-            if not is_lost.any():
-                return converted
-    raise InputError(
-        f"attribute {name!r} holds {kind} values in this index, and cannot hold these {given} "
-        "values exactly; convert them, or build the index again with the wider type"
-    )
 
 
 def _path_of(given: Any) -> str | None:

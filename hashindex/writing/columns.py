@@ -11,6 +11,7 @@ from hashindex.runtime.threads import run_tasks
 from hashindex.store.arrays.attributes import Attribute
 from hashindex.store.arrays.ids import StoredIds
 from hashindex.store.arrays.source_rows import SourceRows
+from hashindex.store.kinds import KINDS
 from hashindex.writing.new_segment import NewSegment
 
 
@@ -32,6 +33,6 @@ def _write_rest(segment: NewSegment) -> None:
     if manifest.sources and segment.first_source_row is None:
         numbers = chain.from_iterable(run.source_row_batches(manifest) for run in runs)
         SourceRows.write(draft, segment.n_rows, numbers)
-    for name in manifest.attributes:
-        values = chain.from_iterable([run.attribute_batches(name) for run in runs])
+    for name, kind in manifest.attributes.items():
+        values = chain.from_iterable([run.attribute_batches(name, KINDS[kind]) for run in runs])
         Attribute.write(draft, manifest, name, segment.n_rows, values)

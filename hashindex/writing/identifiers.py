@@ -13,7 +13,8 @@ from hashindex.store.ids import as_id_kind, require_distinct
 from hashindex.store.manifest import Manifest
 from hashindex.strings import Column, Strings
 from hashindex.validation import whole_number
-from hashindex.writing.attributes import RowIds, as_kind, named_attributes, read_attributes
+from hashindex.writing.attribute_kinds import fit_attributes
+from hashindex.writing.attributes import RowIds, named_attributes, read_attributes
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows
 
@@ -23,7 +24,7 @@ def label_rows(
 ) -> tuple[Manifest, NewRows]:
     """The rows to add, and the manifest that fits them.
 
-    An index that has never held a row takes its kind of id and its attributes from these.
+    An index that has never held a row takes its kind of id from these.
     """
     n_rows = source.n_rows
     n_stored = sum(segment.n_rows for segment in manifest.segments)
@@ -35,7 +36,9 @@ def label_rows(
         given_ids, id_title = open_column(ids, "ids", as_text=manifest.id_kind == "str"), None
         require_length(given_ids, "ids", n_rows)
     known = None if given_ids is None else RowIds(given_ids, id_title, ids)
-    values = read_attributes(named, manifest, source, known, resources.for_rows(n_rows).threads)
+    given = {name: values for name, values in named.items() if values is not None}
+    read = read_attributes(given, manifest, source, known, resources.for_rows(n_rows).threads)
+    arrays = {name: read.get(name) for name in named}
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
     if manifest.id_kind == "auto" and manifest.next_id == 0:
@@ -43,14 +46,8 @@ def label_rows(
             manifest,
             id_kind="auto" if given_ids is None else kind_of(given_ids),
             id_column=id_title,
-            attributes={name: kind_of(column) for name, column in values.items()},
         )
-    if values.keys() != manifest.attributes.keys():
-        raise InputError(
-            f"the index has the attributes {list(manifest.attributes)}, but the new rows have "
-            f"{list(values)}; give the same ones"
-        )
-    values = {name: as_kind(values[name], kind, name) for name, kind in manifest.attributes.items()}
+    manifest, values = fit_attributes(manifest, arrays, n_rows)
     if given_ids is None:
         if manifest.id_kind != "auto":
             raise InputError(

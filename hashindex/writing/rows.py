@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +11,15 @@ from hashindex.hashers.base import Hasher
 from hashindex.runtime.threads import cached_property, spans
 from hashindex.sources.source import Source
 from hashindex.store import columns, masks
+from hashindex.store.arrays.attributes import Attribute
+from hashindex.store.kinds import Kind
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.segment import Segment
+from hashindex.store.values import Values
 from hashindex.strings import Column
+
+if TYPE_CHECKING:
+    from hashindex.store.from_arrow import NewValues
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class NewRows:
     source: Source
     hasher: Hasher | None
     ids: Column | int  # a number is the automatic id of the source's first row
-    attributes: Mapping[str, Column]
+    attributes: Mapping[str, "NewValues"]
     start: int
     stop: int
 
@@ -52,9 +59,8 @@ class NewRows:
             else:
                 yield self.ids[start:stop]
 
-    def attribute_batches(self, name: str) -> Iterator[Column]:
-        for start, stop in spans(self.stop, columns.BATCH_ROWS, self.start):
-            yield self.attributes[name][start:stop]
+    def attribute_batches(self, name: str, kind: Kind) -> Iterator[Values]:
+        return self.attributes[name].batches(self.start, self.stop)
 
 
 @dataclass(frozen=True)
@@ -86,9 +92,11 @@ class KeptRows:
     def id_batches(self) -> Iterator[Column]:
         return map(self.segment.ids.take, self.segment.row_batches(self.live))
 
-    def attribute_batches(self, name: str) -> Iterator[Column]:
-        column = self.segment.attributes[name].values
-        return (columns.take(column, rows) for rows in self.segment.row_batches(self.live))
+    def attribute_batches(self, name: str, kind: Kind) -> Iterator[Values]:
+        """The write may be the one that brings the attribute, or that settles its kind."""
+        attribute = replace(self.segment.attributes.get(name, Attribute(kind)), kind=kind)
+        for rows in self.segment.row_batches(self.live):
+            yield from (values for _, values in attribute.batches(rows))
 
     def first_source_row(self, manifest: Manifest) -> int | None:
         return self.record.first_source_row if self.live is None else None

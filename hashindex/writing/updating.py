@@ -8,6 +8,8 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
+from hashindex.search.selection import Selection
+from hashindex.store import masks
 from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
@@ -81,13 +83,29 @@ def delete_rows(
         )
     positions = np.sort(positions[positions >= 0])
     positions = positions[np.diff(positions, prepend=-1) != 0]
-    if len(positions):
-        segments = tuple(
-            _record(writer, snapshot.manifest, kept, resources)
-            for kept in _without(snapshot, positions)
-        )
+    return _keep_only(writer, snapshot, _without(snapshot, positions), resources)
+
+
+def delete_selection(writer: Writer, selection: Selection, resources: Resources) -> int:
+    selection.verify_rows()  # damage must not choose the rows
+    dropped, kept = {each.segment: each for each in selection.segments}, []
+    for segment in selection.snapshot.segments:
+        if (chosen := dropped.get(segment)) is None:
+            kept.append(KeptRows.of(segment))
+        elif chosen.mask is not None and chosen.n_allowed < segment.record.n_live:
+            live = masks.whole_mask(segment.live, segment.n_rows) & ~chosen.mask
+            kept.append(KeptRows(segment, live, segment.record.n_live - chosen.n_allowed))
+    return _keep_only(writer, selection.snapshot, kept, resources)
+
+
+def _keep_only(
+    writer: Writer, snapshot: Snapshot, kept: Sequence[KeptRows], resources: Resources
+) -> int:
+    """Commit what is left, and return how many rows that deleted."""
+    if n_deleted := snapshot.n_live - _total(kept):
+        segments = tuple(_record(writer, snapshot.manifest, each, resources) for each in kept)
         writer.commit(replace(snapshot.manifest, segments=segments))
-    return len(positions)
+    return n_deleted
 
 
 def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -> None:

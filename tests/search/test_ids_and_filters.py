@@ -132,7 +132,7 @@ def test_allow_with_where(labelled, n_allowed):
         ({"where": {"../kind": 3}}, "holds strings"),
         ({"where": {"year": (1, 2, 3)}}, "two ends"),
         ({"where": {"year": (2024, 2020)}}, "swap"),
-        ({"where": "year > 3"}, "dict"),
+        ({"where": 3}, "dict"),
         ({"allow": ["a"]}, "ids are integers"),
         ({"allow": np.ones(7_000, bool)}, "not a mask"),
     ],

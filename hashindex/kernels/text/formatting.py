@@ -93,7 +93,8 @@ def format_rows(
     """Write the rows of `fields` (columns × rows) to `out`, and return the size.
 
     `offsets` and `text` are the pool of strings. Its first ones go before each column and at the
-    end of a row. `out` needs 20 bytes an integer, and for a string 4 plus 6 for each byte.
+    end of a row. `out` needs 20 bytes an integer, and for a string 4 plus 6 for each byte. A
+    string whose number is negated is written verbatim, as a null is.
     """
     at, n_columns = 0, len(styles)
     for row in range(fields.shape[1]):
@@ -109,8 +110,8 @@ def format_rows(
             field, style = fields[column, row], styles[column]
             if style == INTEGER:
                 at = _put_integer(out, at, field)
-            elif style == VERBATIM:
-                at = _put_verbatim(out, at, text, offsets[field], offsets[field + 1])
+            elif style == VERBATIM or field < 0:
+                at = _put_verbatim(out, at, text, offsets[abs(field)], offsets[abs(field) + 1])
             elif style == JSON:
                 at = _put_json(out, at, text, offsets[field], offsets[field + 1])
             else:

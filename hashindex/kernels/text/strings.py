@@ -26,24 +26,39 @@ def hash_strings(offsets: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def take_strings(
-    offsets: np.ndarray, text: np.ndarray, rows: np.ndarray, max_length: int
-) -> tuple[np.ndarray, np.ndarray]:
-    starts = np.empty(len(rows), np.int64)
-    taken_offsets = np.zeros(len(rows) + 1, np.int64)
-    for slot in range(len(rows)):
-        starts[slot], stop = _span(offsets, text, rows[slot])
-        taken_offsets[slot + 1] = taken_offsets[slot] + min(stop - starts[slot], max_length)
-    taken = np.empty(taken_offsets[len(rows)], np.uint8)
-    for slot in range(len(rows)):
-        shift = starts[slot] - taken_offsets[slot]
-        for byte in range(taken_offsets[slot], taken_offsets[slot + 1]):
-            taken[np.uint64(byte)] = text[np.uint64(byte + shift)]
-    return taken_offsets, taken
+def measure_strings(
+    offsets: np.ndarray,
+    text: np.ndarray,
+    rows: np.ndarray,
+    slots: np.ndarray,
+    max_length: int,
+    lengths: np.ndarray,
+) -> None:
+    """Put each row's length in its slot."""
+    for at in range(len(rows)):
+        start, stop = _span(offsets, text, rows[at])
+        lengths[slots[at]] = min(stop - start, max_length)
+
+
+@kernel
+def copy_strings(
+    offsets: np.ndarray,
+    text: np.ndarray,
+    rows: np.ndarray,
+    slots: np.ndarray,
+    taken_offsets: np.ndarray,
+    taken: np.ndarray,
+) -> None:
+    """Copy each row's string to its slot, which `measure_strings` has sized."""
+    for at in range(len(rows)):
+        start, stop = _span(offsets, text, rows[at])
+        first, last = _span(taken_offsets, taken, slots[at])
+        for byte in range(min(stop - start, last - first)):
+            taken[np.uint64(first + byte)] = text[np.uint64(start + byte)]
 
 
 @subroutine
-def _compare(
+def compare_strings(
     offsets: np.ndarray, text: np.ndarray, row: int, others: np.ndarray, words: np.ndarray, at: int
 ) -> int:
     (a, a_stop), (b, b_stop) = _span(offsets, text, row), _span(others, words, at)
@@ -61,7 +76,7 @@ def equal_strings(
     """Where two columns of one length agree."""
     equal = np.empty(len(offsets) - 1, np.bool_)
     for row in range(len(equal)):
-        equal[row] = _compare(offsets, text, row, others, words, row) == 0
+        equal[row] = compare_strings(offsets, text, row, others, words, row) == 0
     return equal
 
 
@@ -75,7 +90,7 @@ def place_strings(
         low, high, equal = 0, len(others) - 1, 0
         while low < high:
             middle = (low + high) >> 1
-            order = _compare(offsets, text, row, others, words, middle)
+            order = compare_strings(offsets, text, row, others, words, middle)
             if order > 0:
                 low = middle + 1
             else:

@@ -8,6 +8,10 @@ from hashindex.store.draft import Draft
 from hashindex.strings import Column, Strings
 
 
+def has_column(reader: Reader, name: str, kind: str) -> bool:
+    return (f"{name}_offsets" if kind == "str" else name) in reader
+
+
 def open_column(reader: Reader, name: str, kind: str, n_rows: int) -> Column:
     if kind != "str":
         return reader.require(name, NUMBER_TYPES[kind], (n_rows,))

@@ -5,14 +5,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hashindex.kernels.jit import read_only
+from hashindex.kernels.lookup import find_numbers, find_strings
+from hashindex.runtime.threads import cached_property
 from hashindex.store import columns
 from hashindex.store.arrays.column import open_column, write_column
 from hashindex.store.arrays.declaration import A, Declare, Reader
 from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
-from hashindex.strings import Column
+from hashindex.strings import Column, Strings
 
 _VALUES = "ids"
+
+
+class Wanted:
+    """Ids to look for, which are hashed once for all the segments."""
+
+    def __init__(self, ids: Column) -> None:
+        self.ids = ids
+
+    @cached_property
+    def hashes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The hashes, and their order: searches in that order share their pages."""
+        keys = columns.hashes(self.ids)
+        return keys, keys.argsort()
 
 
 @dataclass(frozen=True)
@@ -25,8 +41,9 @@ class CountedIds:
     def take(self, rows: np.ndarray) -> Column:
         return rows + self.first
 
-    def find(self, ids: Column) -> np.ndarray:
+    def find(self, wanted: Wanted) -> np.ndarray:
         """The row that has each id, deleted or not, or −1."""
+        ids = wanted.ids
         assert isinstance(ids, np.ndarray)
         is_here = (ids >= self.first) & (ids <= self.first + self.n_rows - 1)
         return np.where(is_here, ids - self.first, -1)
@@ -66,20 +83,14 @@ class StoredIds:
     def take(self, rows: np.ndarray) -> Column:
         return columns.take(self.values, rows)
 
-    def find(self, ids: Column) -> np.ndarray:
+    def find(self, wanted: Wanted) -> np.ndarray:
         """The row that has each id, deleted or not, or −1."""
-        keys, n_rows = columns.hashes(ids), len(self.rows)
-        rows = np.full(len(ids), -1)
-        asked = np.argsort(keys)  # sorted searches share their pages
-        slots = self.hashes.searchsorted(keys[asked])
-        while len(asked):  # a second round only where two strings share a hash
-            listed = (slots < n_rows) & (self.hashes.take(slots, mode="clip") == keys[asked])
-            asked, slots = asked[listed], slots[listed]
-            named = self.rows[slots].astype(np.int64).clip(max=n_rows - 1)
-            same = columns.equal(self.take(named), columns.take(ids, asked))
-            rows[asked[same]] = named[same]
-            asked, slots = asked[~same], slots[~same] + 1
-        return rows
+        lookup = self.hashes, self.rows, *wanted.hashes
+        if isinstance(self.values, Strings) and isinstance(wanted.ids, Strings):
+            arrays = *columns.kernel_arrays(self.values), *columns.kernel_arrays(wanted.ids)
+            return find_strings(*lookup, *arrays)
+        assert isinstance(self.values, np.ndarray) and isinstance(wanted.ids, np.ndarray)
+        return find_numbers(*lookup, self.values, read_only(wanted.ids))
 
 
 def _stored_kind(manifest: Manifest) -> str:
