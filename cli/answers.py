@@ -15,6 +15,7 @@ from hashindex.sources.source import Source
 from hashindex.store import columns
 from hashindex.strings import Column
 
+from .fields import ChosenFields
 from .output import print_rows
 from .status import report
 
@@ -45,13 +46,14 @@ def query_ids(source: Source) -> Column:
 class AnswerPrinter:
     """Numbers the queries across all answers, and reports and counts the bad lines."""
 
-    def __init__(self, form: str | None, with_ids: bool) -> None:
-        self._form, self._with_ids = form, with_ids
+    def __init__(self, form: str | None, with_ids: bool, fields: ChosenFields) -> None:
+        self._form, self._with_ids, self._fields = form, with_ids, fields
         self.n_bad_lines = 0
 
     def print(self, answers: Iterable[Answer | BadLine]) -> None:
         if self._form != "json":
-            print_rows(("query", "rank", "id", "distance"), self._rows(answers), self._form)
+            titles = self._fields.titles("query", "rank", "id", "distance")
+            print_rows(titles, self._rows(answers), self._form)
             return
         out = sys.stdout.buffer
         for first, answer in self._numbered(answers):
@@ -60,7 +62,7 @@ class AnswerPrinter:
                 out.write(_json({"query": query, "line": answer.number, "error": answer.message}))
                 out.write(b"\n")
             else:
-                out.writelines(_objects(first, answer))
+                out.writelines(_objects(first, answer, self._fields))
             out.flush()
 
     def _numbered(
@@ -75,12 +77,13 @@ class AnswerPrinter:
             yield first, answer
             first += 1 if isinstance(answer, BadLine) else answer.n_queries
 
-    def _rows(self, answers: Iterable[Answer | BadLine]) -> Iterator[tuple[np.ndarray, ...]]:
+    def _rows(self, answers: Iterable[Answer | BadLine]) -> Iterator[list[Any]]:
         for first, answer in self._numbered(answers):
             if isinstance(answer, Answer):
                 for hits in answer.hits:
                     queries = _names(first, answer, hits.queries)
-                    yield queries, hits.ranks + 1, hits.ids, hits.distances
+                    fixed = queries, hits.ranks + 1, hits.ids, hits.distances
+                    yield from self._fields.after(fixed, hits.ids)
 
 
 def _names(first: int, answer: Answer, queries: np.ndarray) -> np.ndarray:
@@ -91,9 +94,9 @@ def _names(first: int, answer: Answer, queries: np.ndarray) -> np.ndarray:
     return columns.to_array(answer.ids[queries[0] : queries[-1] + 1])[queries - queries[0]]
 
 
-def _objects(first: int, answer: Answer) -> Iterator[bytes]:
+def _objects(first: int, answer: Answer, fields: ChosenFields) -> Iterator[bytes]:
     """The text of a JSON object for each query, in pieces, since its hits may outgrow memory."""
-    runs = _runs_of_hits(answer.hits)
+    runs = _runs_of_hits(answer.hits, fields)
     run = next(runs, None)
     for start, stop in spans(answer.n_queries, _NAMES_AT_ONCE):
         for query, name in enumerate(_names(first, answer, np.arange(start, stop)).tolist(), start):
@@ -105,11 +108,12 @@ def _objects(first: int, answer: Answer) -> Iterator[bytes]:
             yield b"]}\n"
 
 
-def _runs_of_hits(batches: Iterable[hi.Hits]) -> Iterator[tuple[int, bytes]]:
+def _runs_of_hits(batches: Iterable[hi.Hits], fields: ChosenFields) -> Iterator[tuple[int, bytes]]:
     """A query's number with some of its hits, as JSON objects with commas between them."""
+    titles = fields.titles("id", "distance")
     for hits in batches:
-        done = 0
-        for text in delimited.lines(("id", "distance"), (hits.ids, hits.distances), "jsonl"):
+        done, parts = 0, fields.after((hits.ids, hits.distances), hits.ids)
+        for text in (text for part in parts for text in delimited.lines(titles, part, "jsonl")):
             objects = bytes(text).splitlines()
             queries = hits.queries[done : done + len(objects)]
             starts = np.flatnonzero(np.diff(queries, prepend=-1)).tolist()

@@ -47,6 +47,7 @@ def duplicates(
     groups: bool,
     drop: bool,
     where: tuple[str, ...],
+    sql: tuple[str, ...],
     allow: str | None,
     form: str | None,
     threads: int | None,
@@ -58,7 +59,7 @@ def duplicates(
         raise click.UsageError("give only one of --groups, --drop and --against")
     with contextlib.ExitStack() as stack:
         index = stack.enter_context(hi.open(path, threads=threads, max_memory=max_memory))
-        settings = filters_for(index, where, allow) | {"executor": executor}
+        settings = filters_for(index, where, sql, allow) | {"executor": executor}
         if not (groups or drop):
             other = None if against is None else stack.enter_context(hi.open(against))
             progress = stack.enter_context(progress_bars(prints_rows=True))

@@ -144,6 +144,10 @@ def read_ids(argument: str, name: str, index: Any) -> "Column":
     return open_column(column_file(argument), name, as_text=index.id_kind == "str")
 
 
+def listed_ids(arguments: Sequence[str], index: Any) -> list[Any]:
+    return [value if index.id_kind == "str" else click.INT(value) for value in arguments]
+
+
 def column_file(argument: str, allow_missing_chunks: bool = False) -> "hi.ColumnFile":
     """From FILE or FILE:COLUMN."""
     file, column = file_and_column(argument)

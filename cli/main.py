@@ -18,6 +18,7 @@ from .demo import demo
 from .duplicates import duplicates
 from .encode import encode
 from .evaluate import evaluate
+from .get import get
 from .info import info
 from .options import examples
 from .search import search
@@ -108,5 +109,18 @@ def main() -> None:
     """Learn binary codes, index them on disk, and search them exactly by Hamming distance."""
 
 
-for verb in (build, search, duplicates, add, delete, compact, verify, info, encode, evaluate, demo):
+for verb in (
+    build,
+    search,
+    get,
+    duplicates,
+    add,
+    delete,
+    compact,
+    verify,
+    info,
+    encode,
+    evaluate,
+    demo,
+):
     main.add_command(verb)

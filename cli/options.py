@@ -120,7 +120,7 @@ def output_format(*more_forms: str) -> Decorator:
     return click.option(
         "--format",
         "form",
-        type=choice("table", "tsv", "csv", "jsonl", *more_forms),
+        type=choice("table", "tsv", "csv", "jsonl", *more_forms, "parquet"),
         help="[default: table on a terminal, otherwise tsv]",
     )
 
@@ -167,13 +167,32 @@ row_data = _together(
     ),
 )
 
-filters = _together(
+conditions = _together(
     click.option(
         "--where",
         multiple=True,
         metavar="CONDITION",
-        help="Keep rows by an attribute: year=2024, kind=cat,dog, year=2020..2024 or 'size>=1.5'. "
+        help="Pick rows by an attribute: year=2024, kind=cat,dog, year=2020..2024 or 'size>=1.5'. "
         "Repeatable; all must hold.",
     ),
+    click.option(
+        "--filter",
+        "sql",
+        multiple=True,
+        metavar="SQL",
+        help="The same in SQL: \"day >= '2024-03-01' and (lang = 'de' or 'news' in tags)\".",
+    ),
+)
+
+filters = _together(
+    conditions,
     click.option("--allow", metavar="FILE[:COLUMN]", help="Keep only the rows with these ids."),
 )
+
+id_list = click.option(
+    "--ids", metavar="FILE[:COLUMN]", help="A list of the ids; - is standard input."
+)
+
+
+def fields(help: str) -> Decorator:
+    return click.option("--fields", metavar="NAME,...|*", help=help)

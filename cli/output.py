@@ -13,6 +13,14 @@ def print_rows(names: Sequence[str], batches: Iterable[Sequence[Any]], form: str
     if form == "table":
         _print_table(names, batches)
         return
+    if form == "parquet":
+        if sys.stdout.isatty():
+            raise click.UsageError("Parquet is not text; send it to a file, as in > hits.parquet")
+        from hashindex.export.parquet import write_parquet
+
+        write_parquet(sys.stdout.buffer, names, batches)
+        sys.stdout.buffer.flush()
+        return
     from hashindex.export import delimited
 
     out, header = sys.stdout.buffer, delimited.header(names, form)
@@ -26,6 +34,7 @@ def print_rows(names: Sequence[str], batches: Iterable[Sequence[Any]], form: str
 
 
 def _print_table(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> None:
+    names = list(map(_shown, names))
     widths, started = list(map(len, names)), False
     for columns in batches:
         if not len(columns[0]):
@@ -35,7 +44,7 @@ def _print_table(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> None
         widths = [
             max(width, *map(len, column)) for width, column in zip(widths, fields, strict=True)
         ]
-        sides = ["<" if isinstance(column[0], str) else ">" for column in values]
+        sides = ["<" if str in map(type, column) else ">" for column in values]
         line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
         rows = [*([] if started else [names]), *zip(*fields, strict=True)]
         click.echo("\n".join(line.format(*row).rstrip() for row in rows))
@@ -45,7 +54,9 @@ def _print_table(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> None
 
 
 def _shown(value: Any) -> str:
-    """Control characters in an id must not reach the terminal."""
+    """Control characters in users' text must not reach the terminal."""
     if isinstance(value, str):
         return value if value.isprintable() else repr(value)
+    if value is None:
+        return ""
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -12,7 +12,7 @@ from hashindex.runtime.progress import no_progress
 
 from . import options
 from .conditions import filters_for
-from .inputs import STDIN, Reading
+from .inputs import STDIN, Reading, listed_ids, read_ids
 from .status import count, progress_bars
 
 _DEFAULT_K = 10
@@ -23,6 +23,7 @@ _DEFAULT_K = 10
     epilog=options.examples(
         "hashindex search photos.hx queries.npy -k 5 --where year=2020..2024",
         "hashindex search notes.hx queries.npy --recall 0.95",
+        "hashindex search notes.hx note-7 --by-id --fields text,url",
         "hashindex search phash.hx c3d4e1f0a5968778 --radius 10",
         "tail -f new-hashes.txt | hashindex search pdq.hx - --radius 31 --format json",
     ),
@@ -49,6 +50,10 @@ _DEFAULT_K = 10
 @options.strategy
 @options.output_format("json")
 @click.option("--query-ids", is_flag=True, help="Print the ids that the queries' file gives them.")
+@click.option(
+    "--by-id", is_flag=True, help="QUERIES are ids of the index's rows, which find other rows."
+)
+@options.fields("Attributes to print with each hit.")
 @options.reading
 @options.resources
 @options.scheduler
@@ -61,10 +66,13 @@ def search(
     rerank: int | None,
     recall: float | None,
     where: tuple[str, ...],
+    sql: tuple[str, ...],
     allow: str | None,
     strategy: str,
     form: str | None,
     query_ids: bool,
+    by_id: bool,
+    fields: str | None,
     threads: int | None,
     max_memory: str,
     executor: Any,
@@ -86,7 +94,11 @@ def search(
         raise click.UsageError("--radius counts bits; use -k with --scoring, --rerank and --recall")
     if allow == STDIN and STDIN in queries:
         raise click.UsageError("standard input can hold the queries or the ids to allow, not both")
+    if by_id and STDIN in queries and len(queries) > 1:
+        raise click.UsageError("give the ids either as arguments or on standard input")
     from .answers import AnswerPrinter
+    from .by_id import answers_by_id
+    from .fields import ChosenFields
 
     reading = Reading(**reading_options)
     if not query_ids:
@@ -95,16 +107,21 @@ def search(
         hi.open(path, threads=threads, max_memory=max_memory) as index,
         progress_bars(prints_rows=True) as progress,
     ):
-        settings = filters_for(index, where, allow)
+        settings = filters_for(index, where, sql, allow)
         settings.update(strategy=strategy, progress=no_progress if STDIN in queries else progress)
         settings["executor"] = executor
         if radius is None:
-            settings |= {"scoring": scoring, "rerank": rerank, "recall": recall}
-            find = partial(index.iter_search, k=k or _DEFAULT_K, **settings)
+            k = k or _DEFAULT_K  # a row finds itself too, so by id it needs one more
+            settings |= {"scoring": scoring, "rerank": rerank and rerank + by_id, "recall": recall}
+            find = partial(index.iter_search, k=k + by_id, **settings)
         else:
             find = partial(index.iter_radius_search, radius=radius, **settings)
-        printer = AnswerPrinter(form, query_ids)
-        printer.print(_answers(index, find, reading, queries, query_ids))
+        printer = AnswerPrinter(form, query_ids or by_id, ChosenFields(index, fields))
+        if by_id:
+            ids = read_ids(STDIN, "ids", index) if STDIN in queries else listed_ids(queries, index)
+            printer.print(answers_by_id(index, find, ids, k))
+        else:
+            printer.print(_answers(index, find, reading, queries, query_ids))
     if printer.n_bad_lines:
         raise click.ClickException(
             f"{count(printer.n_bad_lines, 'line')} of standard input could not be searched"

@@ -1,6 +1,7 @@
 """The way out: the attributes, vectors and codes of rows that are named by their ids."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
 from hashindex.store.values import Values
 from hashindex.strings import Column
+
+KindValues = tuple[kinds.Kind, Values]
+
+_BATCH_BYTES = 2**21  # writing text out takes several times its size
 
 
 def given_ids(ids: Any) -> Column:
@@ -72,12 +77,24 @@ class Records:
                 + (", and leave out the padding of a search" if missing == -1 else "")
             )
 
-    def values(self, names: Sequence[str]) -> Iterator[tuple[kinds.Kind, Values]]:
-        pieces = [piece for piece in self._snapshot.by_segment(self._positions) if len(piece[1])]
+    def values(self, names: Sequence[str], rows: slice = slice(None)) -> list[KindValues]:
+        positions, listed = self._positions[rows], []
+        pieces = [piece for piece in self._snapshot.by_segment(positions) if len(piece[1])]
         for name in names:
             kind = kinds.KINDS[self._snapshot.manifest.attributes[name]]
             own = [(segment.attributes[name], slots, rows) for segment, slots, rows in pieces]
-            yield kind, gather(kind, own, len(self._positions))
+            listed.append((kind, gather(kind, own, len(positions))))
+        return listed
+
+    def batches(self, names: Sequence[str]) -> Iterator[tuple[slice, list[KindValues]]]:
+        """Runs of the rows with their values, each with a modest amount of text."""
+        sizes = np.full(len(self._positions), 8 * len(names))
+        for segment, slots, rows in self._snapshot.by_segment(self._positions):
+            for name in names:
+                sizes[slots] += segment.attributes[name].text_bytes(rows)
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BATCH_BYTES)) + 1
+        for start, stop in pairwise([0, *cuts.tolist(), len(sizes)]):
+            yield slice(start, stop), self.values(names, slice(start, stop))
 
     def table(self, fields: Iterable[str] | None) -> Any:
         from hashindex.store.to_arrow import to_table

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hashindex.kernels.text.strings import measure_strings
 from hashindex.limits import MAX_VALUE_BYTES
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
@@ -74,14 +75,19 @@ class Attribute:
 
     def batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Values]]:
         """Some rows with their values, as many at a time as hold a modest amount of text."""
-        values = self.values
-        if len(rows) > 1 and isinstance(values, Strings) and len(values.text) > BATCH_TEXT_BYTES:
-            lengths = values.offsets[1:].take(rows) - values.offsets.take(rows)
-            if lengths.clip(0, MAX_VALUE_BYTES).sum() > BATCH_TEXT_BYTES:
-                for half in np.array_split(rows, 2):
-                    yield from self.batches(half)
-                return
-        yield rows, self.take(rows)
+        is_long = isinstance(self.values, Strings) and len(self.values.text) > BATCH_TEXT_BYTES
+        if is_long and len(rows) > 1 and self.text_bytes(rows).sum() > BATCH_TEXT_BYTES:
+            for half in np.array_split(rows, 2):
+                yield from self.batches(half)
+        else:
+            yield rows, self.take(rows)
+
+    def text_bytes(self, rows: np.ndarray) -> np.ndarray:
+        lengths = np.zeros(len(rows), np.int64)
+        if isinstance(self.values, Strings):
+            arrays = columns.kernel_arrays(self.values)
+            measure_strings(*arrays, rows, np.arange(len(rows)), MAX_VALUE_BYTES, lengths)
+        return lengths
 
     def scan(self, n_rows: int) -> Iterator[tuple[int, Values]]:
         """Every row's value without a copy, in batches that start at multiples of 8."""
