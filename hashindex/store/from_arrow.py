@@ -116,7 +116,8 @@ def _slices(array: Any) -> Iterator[Any]:
     """Runs of rows whose values, once decoded, take a modest amount of memory."""
     size = columns.BATCH_ROWS
     if pa.types.is_dictionary(array.type) and _kind_of_type(array.type) == kinds.TEXT:
-        longest = np.diff(_text(_plain(array.dictionary)).offsets).max(initial=1)
+        array = pa.DictionaryArray.from_arrays(array.indices, _plain(array.dictionary))
+        longest = np.diff(_text(array.dictionary).offsets).max(initial=1)
         size = min(size, rows_within(BATCH_TEXT_BYTES, int(longest)))
     elif array.get_total_buffer_size() > BATCH_TEXT_BYTES:
         with suppress(pa.ArrowTypeError):  # Arrow cannot measure a slice of views

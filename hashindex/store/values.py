@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hashindex.kernels.text.strings import find_tags
+from hashindex.store.columns import kernel_arrays
 from hashindex.strings import Column, Strings
 
 TAG_END = "\0"
@@ -19,7 +21,5 @@ class Values(NamedTuple):
 
 def split_tags(lists: Strings) -> tuple[Strings, np.ndarray]:
     """Every tag with its ending, and where each row's tags start among them."""
-    offsets = np.maximum.accumulate(lists.offsets.clip(0, len(lists.text)))  # even if damaged
-    first = offsets[0]
-    ends = np.flatnonzero(lists.text[first : offsets[-1]] == 0) + (first + 1)
-    return Strings(np.append(first, ends), lists.text), ends.searchsorted(offsets, "right")
+    offsets, starts = find_tags(*kernel_arrays(lists))
+    return Strings(offsets, lists.text), starts

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from hashindex.kernels.instructions import prefetch
 from hashindex.kernels.jit import kernel, subroutine
+
+_AHEAD = 16  # rows whose scattered bytes are on their way from memory
 
 
 @subroutine
@@ -36,6 +39,7 @@ def measure_strings(
 ) -> None:
     """Put each row's length in its slot."""
     for at in range(len(rows)):
+        prefetch(offsets, rows[min(at + _AHEAD, len(rows) - 1)])
         start, stop = _span(offsets, text, rows[at])
         lengths[slots[at]] = min(stop - start, max_length)
 
@@ -51,10 +55,29 @@ def copy_strings(
 ) -> None:
     """Copy each row's string to its slot, which `measure_strings` has sized."""
     for at in range(len(rows)):
+        prefetch(text, offsets[rows[min(at + _AHEAD, len(rows) - 1)]])
         start, stop = _span(offsets, text, rows[at])
         first, last = _span(taken_offsets, taken, slots[at])
         for byte in range(min(stop - start, last - first)):
             taken[np.uint64(first + byte)] = text[np.uint64(start + byte)]
+
+
+@kernel
+def find_tags(offsets: np.ndarray, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of the tags, each of which ends with a NUL, and every row's first tag."""
+    starts = np.zeros(len(offsets), np.int64)
+    first = stop = min(max(offsets[0], 0), len(text))
+    for row in range(len(offsets) - 1):
+        start, stop, count = stop, min(max(offsets[row + 1], stop), len(text)), 0
+        for byte in range(start, stop):
+            count += text[np.uint64(byte)] == 0
+        starts[row + 1] = starts[row] + count
+    tags, count = np.full(starts[len(starts) - 1] + 1, first, np.int64), 0
+    for byte in range(first, stop):
+        if text[np.uint64(byte)] == 0 and count + 1 < len(tags):
+            count += 1
+            tags[count] = byte + 1
+    return tags, starts
 
 
 @subroutine

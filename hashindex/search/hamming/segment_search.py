@@ -16,6 +16,7 @@ from hashindex.search.hamming.costs import ScanCost, probe_costs
 from hashindex.search.hamming.planner import Planner
 from hashindex.search.hamming.scratch import hit_log
 from hashindex.search.selection import SelectedSegment
+from hashindex.store import masks
 
 THREAD_WORK_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
@@ -49,8 +50,9 @@ class SegmentSearch:
             segment.n_rows * _SPARSE_SHARE, _GATHER_BYTES / (segment.codes.packed.shape[1] + 8)
         )
         if mask is not segment.live and 0 < self.n_allowed <= most:
-            self._gathered = np.concatenate(list(segment.row_batches(mask)))
-            self._planes = slice_into_planes(segment.codes.packed[self._gathered], segment.n_bits)
+            self._gathered = masks.rows_of(mask, 0, segment.n_rows)
+            codes = segment.codes.packed.take(self._gathered, axis=0)
+            self._planes = slice_into_planes(codes, segment.n_bits)
             self._scan_rows, self._scan_mask = len(self._gathered), EVERY_ROW
         self._first_row = start if self._gathered is None else 0
         self.scan_cost = ScanCost(self._scan_rows, segment.n_bits)
