@@ -72,7 +72,7 @@ def build(
         metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
         store_vectors: True or "float16" keeps the vectors for `rerank`, and calibrates `recall`.
         ids: Integers or strings, one for each row. By default rows are numbered from 0.
-        attributes: Columns of numbers or strings by name, for `where`.
+        attributes: Columns by name, for `where` and `get`.
         tables: How many lookup tables; 0 saves their space, and leaves only the scan.
         max_memory: The budget of the build, and then of the index that it returns.
         threads: By default, every core that the process may use.

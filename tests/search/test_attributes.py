@@ -29,6 +29,11 @@ COLUMNS = [
     ("str", pa.array(["é\0" * 100_000, None, ""]), None),
     ("str", pa.array(["a" * 20, None, "b"], pa.string_view()), None),
     ("str", pa.array(["a", None, "a"]).dictionary_encode(), None),
+    (
+        "str",
+        pa.DictionaryArray.from_arrays([0, None, 1], pa.array(["a", "b"], pa.string_view())),
+        None,
+    ),
     ("str", pa.array([b"\xff.jpg", None, b"a"]), None),
     ("str", pa.array([KEY.bytes, None, KEY.bytes], pa.uuid()), [str(KEY), None, str(KEY)]),
     ("tags", pa.array([["a", "", "é"], None, []]), None),

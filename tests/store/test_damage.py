@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import sample_index as sample
 import xxhash
+from commands import refusal
 from stored import manifest_of
 
 import hashindex as hi
@@ -133,6 +134,11 @@ def test_an_export_does_not_copy_damage(hashes, array):
         with pytest.raises(DamagedIndexError, match=file):
             read()
     assert not target.exists()
+
+
+def test_the_command_line_lists_nothing_to_drop_from_damaged_codes(hashes):
+    file = zero_a_page(hashes.path, "segment-*/codes/0.0")
+    assert re.search(file, refusal(["duplicates", hashes.path, "--radius", 1, "--drop"]))
 
 
 def test_a_stale_handle_still_checks_and_reads_its_removed_files(hashes):

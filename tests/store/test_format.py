@@ -87,6 +87,22 @@ def test_a_committed_index_still_works(committed):
     assert len(index) == 14
 
 
+def test_a_committed_index_returns_records_and_gains_an_attribute(committed):
+    index = committed("lsh")
+    new = {"year": [1999], "size": None, "kind": ["cat"], "weight": [0.5]}
+    index.add(sample.VECTORS[:1], ids=["new"], attributes=new)
+    assert index.get(["photo 1 é", "new"]).to_pylist() == [
+        {"id": "photo 1 é", "year": 2001, "size": 0.25, "kind": "dog", "weight": None},
+        {"id": "new", "year": 1999, "size": None, "kind": "cat", "weight": 0.5},
+    ]
+
+
+def test_a_committed_model_is_comparable_with_its_copy_in_a_new_index(committed, tmp_path):
+    old = committed("ash")
+    new = hi.build(sample.scattered(300, 8)[:1], tmp_path / "new", hasher=old.hasher)
+    assert 0 in new.duplicates(0, other=old).right
+
+
 def test_a_committed_index_of_codes_finds_them_through_its_tables(committed):
     index, live = committed("codes"), np.delete(np.arange(2_100), sample.DELETED)
     assert index.info()["tables"] > 0
