@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 import hashindex as hi
 from benchmarks.report import hardware, table, write_section
@@ -177,6 +178,7 @@ def build_to_damage(path, rng):
     def labels(rows):
         numbers = np.arange(len(vectors))[rows]
         attributes = {"year": numbers % 9, "size": numbers / 7, "kind": (numbers % 5).astype(str)}
+        attributes["tags"] = pa.array([[str(n % 50), "x"] if n % 3 else None for n in numbers])
         return {"ids": names[rows], "attributes": attributes}
 
     old, new = slice(17_000), slice(17_000, None)  # enough for cells
@@ -191,7 +193,9 @@ def build_to_damage(path, rng):
 def use(index, queries, names):
     """Every kind of read. A damaged index may give wrong answers, or say that it is damaged."""
     filters = {}, {"where": {"year": (2, 7), "kind": ["1", "3"]}}, {"allow": names}
+    filters += {"where": "'7' in tags"}, {"where": "'7' not in tags or size = 1"}
     reads = [lambda: index.duplicates(2), lambda: index.duplicate_groups(2), lambda: rows_of(index)]
+    reads.append(lambda: index.get([name for name in names if name in index]).to_pylist())
     for options in (*({"strategy": name} for name in ("scan", "probe")), *filters):
         reads.append(lambda options=options: index.search(queries, 20, **options))
         reads.append(lambda options=options: index.search(queries[0], 10**4, **options))
