@@ -6,21 +6,19 @@ from hashindex.kernels.instructions import lowest_bit, popcount
 from hashindex.kernels.jit import kernel
 from hashindex.kernels.text.strings import compare_strings
 
+# A segment's sorted hashes of ids, and their rows. Then the sorted hashes of the wanted ids, the
+# id that each belongs to, and where each would come among the segment's.
+Lookup = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 @kernel
-def find_numbers(
-    hashes: np.ndarray,
-    rows: np.ndarray,
-    keys: np.ndarray,
-    order: np.ndarray,
-    stored: np.ndarray,
-    wanted: np.ndarray,
-) -> np.ndarray:
-    """The row of each wanted number, or −1. `keys` are their hashes, which `order` sorts."""
+def find_numbers(lookup: Lookup, stored: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The row of each wanted number, or −1."""
+    hashes, rows, keys, order, firsts = lookup
     found = np.full(len(keys), -1, np.int64)
-    for slot in order:
-        at = np.searchsorted(hashes, keys[slot])
-        while at < len(hashes) and hashes[at] == keys[slot]:
+    for number in range(len(keys)):
+        slot, at = order[number], firsts[number]
+        while at < len(hashes) and hashes[at] == keys[number]:
             if rows[at] < len(rows) and stored[rows[at]] == wanted[slot]:
                 found[slot] = rows[at]
             at += 1
@@ -29,20 +27,14 @@ def find_numbers(
 
 @kernel
 def find_strings(
-    hashes: np.ndarray,
-    rows: np.ndarray,
-    keys: np.ndarray,
-    order: np.ndarray,
-    offsets: np.ndarray,
-    text: np.ndarray,
-    others: np.ndarray,
-    words: np.ndarray,
+    lookup: Lookup, offsets: np.ndarray, text: np.ndarray, others: np.ndarray, words: np.ndarray
 ) -> np.ndarray:
-    """As `find_numbers`, of the strings `others` and `words` among `offsets` and `text`."""
+    """The row among `offsets` and `text` of each string in `others` and `words`, or −1."""
+    hashes, rows, keys, order, firsts = lookup
     found = np.full(len(keys), -1, np.int64)
-    for slot in order:
-        at = np.searchsorted(hashes, keys[slot])
-        while at < len(hashes) and hashes[at] == keys[slot]:
+    for number in range(len(keys)):
+        slot, at = order[number], firsts[number]
+        while at < len(hashes) and hashes[at] == keys[number]:
             row = np.int64(rows[at])
             if row < len(rows) and compare_strings(offsets, text, row, others, words, slot) == 0:
                 found[slot] = row

@@ -26,9 +26,10 @@ class Wanted:
 
     @cached_property
     def hashes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The hashes, and their order: searches in that order share their pages."""
+        """The hashes sorted, so that searches share their pages, and the id of each."""
         keys = columns.hashes(self.ids)
-        return keys, keys.argsort()
+        order = keys.argsort()
+        return keys[order], order
 
 
 @dataclass(frozen=True)
@@ -85,12 +86,13 @@ class StoredIds:
 
     def find(self, wanted: Wanted) -> np.ndarray:
         """The row that has each id, deleted or not, or −1."""
-        lookup = self.hashes, self.rows, *wanted.hashes
+        keys, order = wanted.hashes
+        lookup = self.hashes, self.rows, keys, order, self.hashes.searchsorted(keys)
         if isinstance(self.values, Strings) and isinstance(wanted.ids, Strings):
             arrays = *columns.kernel_arrays(self.values), *columns.kernel_arrays(wanted.ids)
-            return find_strings(*lookup, *arrays)
+            return find_strings(lookup, *arrays)
         assert isinstance(self.values, np.ndarray) and isinstance(wanted.ids, np.ndarray)
-        return find_numbers(*lookup, self.values, read_only(wanted.ids))
+        return find_numbers(lookup, self.values, read_only(wanted.ids))
 
 
 def _stored_kind(manifest: Manifest) -> str:
