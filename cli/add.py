@@ -6,7 +6,7 @@ import click
 
 import hashindex as hi
 
-from . import options
+from . import images, options
 from .inputs import Reading
 from .status import count, progress_bars, report
 
@@ -44,8 +44,11 @@ def add(
     """
     reading = Reading(**reading_options)
     with hi.open(path, threads=threads, max_memory=max_memory, lock_timeout=lock_timeout) as index:
-        rows = reading.open_for(index, source)
-        columns = reading.attributes(attributes, source, index.attributes)
+        hashes = images.hashed_for(index, [source], threads)
+        rows = hashes or reading.open_for(index, source)
+        columns = reading.attributes(
+            attributes, source, () if index.image_hash else index.attributes
+        )
         with progress_bars() as progress:
             added = index.add(
                 rows,

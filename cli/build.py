@@ -8,7 +8,7 @@ import click
 import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
-from . import options
+from . import images, options
 from .inputs import Reading
 from .status import build_notices, count, progress_bars, report
 
@@ -20,6 +20,7 @@ _DEFAULT_METHOD = "ash"
     epilog=options.examples(
         "hashindex build vectors.zarr photos.hx --bits 128 --metric cosine",
         "hashindex build embeddings.npy notes.hx --metric cosine --store-vectors",
+        "hashindex build photos/ photos.hx",
         "hashindex build hashes.csv pdq.hx --column pdq --id-column file --attribute year",
     ),
 )
@@ -29,6 +30,12 @@ _DEFAULT_METHOD = "ash"
     "--method",
     type=options.choice(*METHODS),
     help="How to learn codes from vectors. [default: ash; bae with stored vectors or ip]",
+)
+@click.option(
+    "--hash",
+    "image_hash",
+    type=options.choice(*images.KINDS),
+    help="How to hash a folder of images. [default: phash]",
 )
 @click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code.")
 @click.option("--metric", type=options.choice("l2", "cosine", "ip"), help="[default: l2]")
@@ -56,6 +63,7 @@ def build(
     source: str,
     path: str,
     method: str | None,
+    image_hash: str | None,
     bits: int | None,
     metric: str | None,
     store_vectors: bool,
@@ -76,6 +84,8 @@ def build(
 
     SOURCE is a Zarr array, a .npy, .fvecs, .fbin, HDF5 or Parquet file, a text, CSV or JSON file
     of hex hashes, the URL of one of these, or - for hashes on standard input.
+
+    A folder of images is hashed, and each file's bytes, width and height are stored.
     """
     reading = Reading(**reading_options)
     learning: dict[str, Any] = {"method": method, "metric": metric, "objective": objective}
@@ -85,7 +95,10 @@ def build(
         for name, value in (learning | {"train-size": train_size, "seed": seed}).items()
         if value is not None
     ]
-    kind = reading.kind_of(source)
+    is_images = images.builds_from_images(source, image_hash)
+    if is_images and learning_flags:
+        raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} holds images")
+    kind = "images" if is_images else reading.kind_of(source)
     if kind == "codes" and learning_flags:
         remedy = "--array" if reading.column else "a .npy, Zarr, HDF5 or Parquet file"
         raise click.UsageError(
@@ -107,7 +120,10 @@ def build(
         "executor": executor,
     }
     with progress_bars() as settings["progress"], build_notices() as notices:
-        if kind == "codes":
+        if is_images:
+            hashes = images.hashed([source], image_hash or "phash", bits or 64, threads)
+            index = hi.build_from_codes(hashes, path, **settings)
+        elif kind == "codes":
             index = hi.build_from_codes(
                 reading.open_codes(source, bits, strict=False), path, **settings
             )

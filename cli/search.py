@@ -10,7 +10,7 @@ import click
 import hashindex as hi
 from hashindex.runtime.progress import no_progress
 
-from . import options
+from . import images, options
 from .conditions import filters_for
 from .inputs import STDIN, Reading, listed_ids, read_ids
 from .status import count, progress_bars
@@ -82,6 +82,7 @@ def search(
 
     QUERIES are files as for build, hex codes, or - for standard input. Each hit is a row of query
     (from 0), rank (from 1), id and distance; --format json prints one object for each query.
+    An index of images also takes images and folders, and names each query by its file.
 
     On standard input a line holds a hash, or a vector as a JSON array. Lines are answered as they
     arrive, from the index as it then is. A bad line is reported, and the search goes on.
@@ -96,7 +97,7 @@ def search(
         raise click.UsageError("standard input can hold the queries or the ids to allow, not both")
     if by_id and STDIN in queries and len(queries) > 1:
         raise click.UsageError("give the ids either as arguments or on standard input")
-    from .answers import AnswerPrinter
+    from .answers import Answer, AnswerPrinter
     from .by_id import answers_by_id
     from .fields import ChosenFields
 
@@ -110,16 +111,22 @@ def search(
         settings = filters_for(index, where, sql, allow)
         settings.update(strategy=strategy, progress=no_progress if STDIN in queries else progress)
         settings["executor"] = executor
+        find: Callable[..., Any]
         if radius is None:
             k = k or _DEFAULT_K  # a row finds itself too, so by id it needs one more
             settings |= {"scoring": scoring, "rerank": rerank and rerank + by_id, "recall": recall}
             find = partial(index.iter_search, k=k + by_id, **settings)
         else:
             find = partial(index.iter_radius_search, radius=radius, **settings)
-        printer = AnswerPrinter(form, query_ids or by_id, ChosenFields(index, fields))
+        hashes = None if by_id else images.hashed_for(index, queries, threads)
+        printer = AnswerPrinter(
+            form, query_ids or by_id or bool(hashes), ChosenFields(index, fields)
+        )
         if by_id:
             ids = read_ids(STDIN, "ids", index) if STDIN in queries else listed_ids(queries, index)
             printer.print(answers_by_id(index, find, ids, k))
+        elif hashes:
+            printer.print([Answer(hashes.n_rows, hashes.ids, find(hashes))])
         else:
             printer.print(_answers(index, find, reading, queries, query_ids))
     if printer.n_bad_lines:

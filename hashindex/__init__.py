@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from hashindex.results import Members as Members
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
+    from hashindex.sources.images.hashing import hash_images as hash_images
     from hashindex.sources.open import open_codes as open_codes
     from hashindex.sources.open import open_vectors as open_vectors
     from hashindex.sources.tables.columns import ColumnFile as ColumnFile
@@ -85,6 +86,7 @@ _EXPORTS = {
     "api": ["build", "build_from_codes", "open"],
     "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs"],
     "sources.tables.columns": ["ColumnFile"],
+    "sources.images.hashing": ["hash_images"],
     "sources.open": ["open_codes", "open_vectors"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -124,6 +124,11 @@ class Index:
         return self._open_view().hasher
 
     @property
+    def image_hash(self) -> str | None:
+        """For an index of images, the kind of hash, such as "phash"."""
+        return self._snapshot.manifest.image_hash
+
+    @property
     def id_kind(self) -> str:
         """One of "auto", "int" and "str"."""
         return self._snapshot.manifest.id_kind
@@ -143,7 +148,7 @@ class Index:
             "rows": snapshot.n_live,
             "deleted_rows": snapshot.starts[-1] - snapshot.n_live,
             "bits": view.n_bits,
-            "method": model.settings["method"] if model else "codes",
+            "method": model.settings["method"] if model else self.image_hash or "codes",
             "metric": view.hasher.metric_ if view.hasher else "hamming",
             "dimensions": view.hasher.n_features_in_ if view.hasher else None,
             "scoring": view.hasher.default_scoring if view.hasher else "hamming",

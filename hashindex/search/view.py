@@ -16,6 +16,7 @@ from hashindex.search.filters import NO_FILTER, Filter
 from hashindex.search.query import Query, Ranking
 from hashindex.search.records import Records
 from hashindex.search.selection import Selection
+from hashindex.sources.images.hashing import in_kind_of_index, require_same_kind
 from hashindex.sources.open import open_codes
 from hashindex.sources.source import Source
 from hashindex.store.snapshot import Snapshot
@@ -63,6 +64,7 @@ class View:
                 f"one index has codes of {self.n_bits} bits and the other of {other.n_bits}, "
                 "so they cannot be compared"
             )
+        require_same_kind(self.snapshot.manifest.image_hash, other.snapshot.manifest.image_hash)
         mine, theirs = self.snapshot.model, other.snapshot.model
         if mine and theirs and not mine.holds_the_same(theirs):
             raise InputError(
@@ -73,6 +75,8 @@ class View:
 
     def open_rows(self, rows: Any, to_index: bool = False) -> Source:
         """Queries or new rows: vectors for an index with a hasher, unless opened as codes."""
+        if kind := self.snapshot.manifest.image_hash:
+            rows = in_kind_of_index(rows, kind, self.n_bits, self.threads, to_index)
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
             return open_codes(rows, n_bits=self.n_bits, strict=True)
         return self.hasher.open_rows(rows, to_index=to_index)

@@ -1,7 +1,7 @@
 """The batch reader that every input format stands behind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +27,8 @@ class Source(ABC):
     ids: np.ndarray | Strings | None = None  # where the file itself names its rows
     table: Table | None = None
     dimension_titles: tuple[str, ...] | None = None  # where a table has a column for each
+    image_hash: str | None = None  # the kind, where the codes were made from image files
+    own_attributes: Mapping[str, np.ndarray] = {}  # stored without being asked for
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -94,6 +94,7 @@ class Manifest:
     has_norms: bool = False  # whether segments store what asymmetric scoring adds to each row
     sources: tuple[SourceRecord, ...] = ()  # of every row, or else empty
     id_column: str | None = None  # the title under which the first rows had their ids
+    image_hash: str | None = None  # the kind of the codes, in an index of images
     format_version: int = FORMAT_VERSION  # as read; a commit always writes the newest
 
     @classmethod
@@ -111,6 +112,7 @@ class Manifest:
             bool(fields["has_norms"]),
             tuple(map(SourceRecord.from_json, fields["sources"])),
             fields["id_column"] and str(fields["id_column"]),
+            fields.get("image_hash") and str(fields["image_hash"]),
             whole_number(fields["format_version"], "format_version", 1, FORMAT_VERSION),
         )
 

@@ -27,7 +27,7 @@ def named_attributes(given: Any, manifest: Manifest, source: Source) -> dict[str
         raise InputError(
             "attributes must map each name to its values, as a dict or a data frame does"
         )
-    named = {} if given is None else dict(given.items())
+    named = {**source.own_attributes, **({} if given is None else dict(given.items()))}
     if len(named) > MAX_ATTRIBUTES:
         raise LimitError(f"there are {len(named)} attributes, and the limit is {MAX_ATTRIBUTES}")
     for name in named:

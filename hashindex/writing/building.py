@@ -92,7 +92,8 @@ def _blank_manifest(build: Build) -> Manifest:
     metric = hasher and (hasher.metric_ if hasher.is_fitted else hasher.metric)
     has_norms = (is_decoded or vectors is not None) and metric != "ip"
     tables = 0 if tables is None and is_decoded else tables
-    return Manifest(build.source.width, tables, vectors=vectors, has_norms=has_norms)
+    n_bits, image_hash = build.source.width, build.source.image_hash
+    return Manifest(n_bits, tables, vectors=vectors, has_norms=has_norms, image_hash=image_hash)
 
 
 def _require_apart(root: Path, source: Source) -> None:
