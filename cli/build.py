@@ -9,7 +9,7 @@ import hashindex as hi
 from hashindex.hashers.registry import METHODS
 
 from . import images, options
-from .inputs import Reading
+from .inputs import Reading, own_columns
 from .status import build_notices, count, progress_bars, report
 
 _DEFAULT_METHOD = "ash"
@@ -98,7 +98,7 @@ def build(
     is_images = images.builds_from_images(source, image_hash)
     if is_images and learning_flags:
         raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} holds images")
-    kind = "images" if is_images else reading.kind_of(source)
+    kind = "images" if is_images else reading.kind_of(source, own_columns(attributes))
     if kind == "codes" and learning_flags:
         remedy = "--array" if reading.column else "a .npy, Zarr, HDF5 or Parquet file"
         raise click.UsageError(
@@ -121,12 +121,11 @@ def build(
     }
     with progress_bars() as settings["progress"], build_notices() as notices:
         if is_images:
-            hashes = images.hashed([source], image_hash or "phash", bits or 64, threads)
-            index = hi.build_from_codes(hashes, path, **settings)
+            rows: Any = images.hashed([source], image_hash or "phash", bits or 64, threads)
+            index = hi.build_from_codes(rows, path, **settings)
         elif kind == "codes":
-            index = hi.build_from_codes(
-                reading.open_codes(source, bits, strict=False), path, **settings
-            )
+            rows = reading.open_codes(source, bits, strict=False)
+            index = hi.build_from_codes(rows, path, **settings)
         else:
             from hashindex.hashers.choice import default_method
 
@@ -138,10 +137,12 @@ def build(
                 train_size=train_size,
                 objective=objective,
             )
-            vectors = reading.open_vectors(source)
-            index = hi.build(vectors, path, hasher=hasher, metric=metric, **settings)
+            rows = reading.open_vectors(source, own_columns(attributes))
+            index = hi.build(rows, path, hasher=hasher, metric=metric, **settings)
     with index:
         report(f"Indexed {count(len(index), 'code')} of {count(index.n_bits, 'bit')} in {path}.")
+        if rows.roles and len(rows.roles.table.titles) > 1:
+            report(f"They are from the {rows.roles.row_columns}.")
         facts = index.info()
         if facts["id_column"]:
             report(f"Their ids are from the column {facts['id_column']!r}.")

@@ -35,16 +35,18 @@ class Reading:
     def declares_codes(self) -> bool:
         return bool(self.codes or self.layout or self.bit_order or self.column)
 
-    def kind_of(self, argument: str) -> str | None:
+    def kind_of(self, argument: str, attributes: Sequence[str] = ()) -> str | None:
         """Either "vectors" or "codes", or None for bytes and booleans, which could be both."""
         from hashindex.sources.open import natural_kind
 
         if self.declares_codes or argument == STDIN:
             return "codes"
-        return natural_kind(argument, array=self.array)
+        return natural_kind(
+            argument, array=self.array, id_column=self.id_column, attributes=attributes
+        )
 
-    def open_vectors(self, argument: str) -> "Source":
-        return hi.open_vectors(argument, **self._array_options)
+    def open_vectors(self, argument: str, attributes: Sequence[str] = ()) -> "Source":
+        return hi.open_vectors(argument, attributes=attributes, **self._array_options)
 
     def open_codes(self, source: Any, n_bits: int | None, strict: bool = True) -> "Source":
         source = sys.stdin.buffer if source == STDIN else source
@@ -56,9 +58,10 @@ class Reading:
 
         if is_hex(argument):
             self._check_typed_code(argument, index.n_bits)
-        if index.hasher is None or self.kind_of(argument) == "codes":
+        beside = index.hasher.intake_.beside(index.attributes) if index.hasher else []
+        if index.hasher is None or self.kind_of(argument, beside) == "codes":
             return self.open_codes(argument, index.n_bits)
-        return self.open_vectors(argument)
+        return self.open_vectors(argument, beside)
 
     def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source | None]":
         """Each file, all hex arguments together, or None in the place of standard input."""
@@ -101,7 +104,7 @@ class Reading:
 
     def _check_typed_code(self, argument: str, n_bits: int) -> None:
         """A short argument is more often a slip, or a number meant for -k, than a small code."""
-        from hashindex.sources.notation import digits_of
+        from hashindex.sources.tables.clues import digits_of
 
         digits, expected = digits_of(argument), -(-n_bits // 4)
         if self.layout not in (None, "hex") or not digits.strip("0"):
@@ -120,13 +123,12 @@ class Reading:
     @staticmethod
     def _may_hold_columns(source: str) -> bool:
         """A pipe can be read only once, and a file of one array has nothing beside it."""
-        from hashindex.sources.detection import format_of
-        from hashindex.sources.io.addresses import locate
+        from hashindex.sources.detection import origin_of
         from hashindex.sources.open import is_hex
 
         if source == STDIN or is_hex(source) or Path(source).is_fifo():
             return False
-        return format_of(locate(source)) not in ("npy", "vecs", "bin", "json")
+        return origin_of(source).form not in ("npy", "vecs", "bin", "json")
 
     @property
     def _array_options(self) -> dict[str, Any]:
@@ -135,6 +137,11 @@ class Reading:
     def code_options(self, n_bits: int | None, strict: bool) -> dict[str, Any]:
         given = {key: getattr(self, key) for key in ("layout", "column", "id_column")}
         return given | {"n_bits": n_bits, "strict": strict, "bit_order": self.bit_order or "big"}
+
+
+def own_columns(arguments: Sequence[str]) -> list[str]:
+    """The attributes that are to be read from the source itself."""
+    return [argument.removesuffix(":text") for argument in arguments if "=" not in argument]
 
 
 def read_ids(argument: str, name: str, index: Any) -> "Column":
@@ -157,6 +164,10 @@ def column_file(argument: str, allow_missing_chunks: bool = False) -> "hi.Column
 
 def file_and_column(argument: str) -> tuple[str, str | None]:
     file, _, column = argument.rpartition(":")
-    if file and (file == STDIN or Path(file).exists()) and not Path(argument).exists():
+    if (
+        file
+        and (file == STDIN or Path(file).exists() or ("*" in file and "/" not in column))
+        and not Path(argument).exists()
+    ):
         return file, column
     return argument, None

@@ -5,7 +5,6 @@ fault stand alone, so that a bad line costs the others nothing but time.
 """
 
 import codecs
-import io
 import json
 import re
 import time
@@ -18,10 +17,9 @@ import numpy as np
 
 import hashindex as hi
 from hashindex.limits import MAX_LINE_BYTES
-from hashindex.sources.notation import digits_of
 from hashindex.sources.source import Source
-from hashindex.sources.tables.hash_lists import HashList
-from hashindex.sources.tables.roles import ID_NAMES, names_hashes, plain
+from hashindex.sources.tables.clues import ID_NAMES, digits_of, names_hashes, plain
+from hashindex.sources.tables.hash_lines import HashLines
 
 from .answers import Answer, BadLine, query_ids
 from .inputs import Reading
@@ -45,7 +43,7 @@ class QueryStream:
     ) -> None:
         self._index, self._find, self._reading, self._with_ids = index, find, reading, with_ids
         self._header = b""
-        self._form: HashList | None = None  # how hashes are written, once a good line has shown it
+        self._form: HashLines | None = None  # how hashes are written, once a good line has shown it
         self._refreshed = time.monotonic()
 
     def answers(self, stream: IO[bytes]) -> Iterator[Answer | BadLine]:
@@ -144,10 +142,10 @@ class QueryStream:
         self._form = form
         return Answer(source.n_rows, ids, chain(started, hits))
 
-    def _learn_form(self, first: int, text: bytes) -> HashList:
+    def _learn_form(self, first: int, text: bytes) -> HashLines:
         options = self._reading.code_options(self._index.n_bits, strict=True)
         with _blaming(first):
-            return HashList(io.BytesIO(self._header + text), _NAME, **options)
+            return HashLines(self._header + text, _NAME, **options)
 
 
 def arriving_lines(stream: IO[bytes]) -> Iterator[tuple[int, list[bytes]]]:

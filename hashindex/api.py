@@ -72,7 +72,7 @@ def build(
         metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
         store_vectors: True or "float16" keeps the vectors for `rerank`, and calibrates `recall`.
         ids: Integers or strings, one for each row. By default rows are numbered from 0.
-        attributes: Columns by name, for `where` and `get`.
+        attributes: For `where` and `get`: a list of the source's columns, or values by name.
         tables: How many lookup tables; 0 saves their space, and leaves only the scan.
         max_memory: The budget of the build, and then of the index that it returns.
         threads: By default, every core that the process may use.
@@ -87,9 +87,11 @@ def build(
         [[7]]
     """
     from hashindex.hashers.choice import hasher_for_build
+    from hashindex.writing.attributes import listed_names
     from hashindex.writing.building import Build
 
-    opened, vectors = open_vectors(source), _vector_type(store_vectors)
+    opened = open_vectors(source, attributes=listed_names(attributes))
+    vectors = _vector_type(store_vectors)
     return _built(
         Build(
             root=index_path(path),

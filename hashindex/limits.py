@@ -7,6 +7,7 @@ MAX_K = 2**31 - 1
 MAX_TEXT_BYTES = 4_096  # one id, as UTF-8
 MAX_VALUE_BYTES = 1_048_576  # one attribute's text, tags or JSON in one row
 MAX_LINE_BYTES = 1_048_576
+MAX_TABLE_LINE_BYTES = 2 * MAX_LINE_BYTES  # room for the longest text beside a vector
 MAX_ATTRIBUTES = 64
 MAX_FILTER_CHARACTERS = 1_048_576
 MAX_FILTER_DEPTH = 100

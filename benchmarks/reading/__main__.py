@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.dataset
 import pyarrow.json
 import pyarrow.parquet as pq
 import zarr
@@ -27,11 +29,13 @@ from zarr.codecs import BloscCodec
 import hashindex as hi
 from benchmarks.report import hardware, table, write_section
 from benchmarks.timing import duration, fastest, gain
-from hashindex.runtime.threads import run_tasks, spans, thread_count
+from hashindex.runtime.threads import even_spans, run_tasks, spans, thread_count
 from hashindex.sources.source import Source
+from hashindex.store.manifest import Manifest
+from hashindex.writing.attributes import named_attributes, read_attributes
 
 TEXT_ROWS, VECTOR_ROWS, DIMENSIONS = 10_000_000, 500_000, 128
-BATCH_ROWS = 65_536
+BATCH_ROWS, SHARDS = 65_536, 1_000
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Case:
     write: Callable[[Path], Any]
     peer: str
     peer_read: Callable[[Path], Any]
+    attributes: tuple[str, ...] = ()
 
 
 def hex_strings(codes: np.ndarray) -> pa.Array:
@@ -96,6 +101,58 @@ def text_cases(n_rows: int) -> Iterator[Case]:
         "json",
         lambda path: json.loads(path.read_bytes()),
     )
+
+
+def table_cases(n_rows: int) -> Iterator[Case]:
+    """Tables with ids and attributes, of which both sides read every column."""
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 256, (n_rows, 8), np.uint8)
+    vectors = random.standard_normal((n_rows // 10, DIMENSIONS), np.float32)
+    details = {
+        "year": random.integers(1990, 2030, n_rows),
+        "score": random.random(n_rows).round(4),
+        "camera": pa.array(["Canon", "Nikon", "Sony Alpha"]).take(random.integers(0, 3, n_rows)),
+    }
+    named = pa.table({"id": [f"photos/{row}.jpg" for row in range(n_rows)]} | details)
+    hashes = named.append_column("hash", hex_strings(codes))
+    column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), DIMENSIONS)
+    embeddings = named[: len(vectors)].append_column("vector", column)
+
+    def write_records(table: pa.Table, path: Path) -> None:
+        path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
+
+    def write_shards(write: Callable, ending: str, table: pa.Table, folder: Path) -> None:
+        folder.mkdir()
+        for number, (start, stop) in enumerate(even_spans(len(table), SHARDS)):
+            write(table[start:stop], folder / f"part-{number}.{ending}")
+
+    def read_shards(form: str, folder: Path) -> None:
+        pa.dataset.dataset(folder, format=form).to_table()
+
+    few = vectors[: len(vectors) // 10]
+    for file, title, table, expected, write, read in [
+        ("t.csv", "CSV", hashes, codes, pa.csv.write_csv, pa.csv.read_csv),
+        ("t.jsonl", "JSON lines", hashes, codes, write_records, pa.json.read_json),
+        ("t.parquet", "Parquet", hashes, codes, pq.write_table, pq.read_table),
+        ("v.jsonl", "JSON lines", embeddings[: len(few)], few, write_records, pa.json.read_json),
+        ("v.parquet", "Parquet", embeddings, vectors, pq.write_table, pq.read_table),
+        *(
+            (
+                f"{form}-shards",
+                f"{SHARDS:,} {title} shards",
+                table,
+                expected,
+                partial(write_shards, write, form),
+                partial(read_shards, form),
+            )
+            for form, title, table, expected, write in [
+                ("csv", "CSV", hashes, codes, pa.csv.write_csv),
+                ("parquet", "Parquet", embeddings, vectors, pq.write_table),
+            ]
+        ),
+    ]:
+        title += f" of {'hashes' if expected is codes else 'vectors'}, ids and 3 attributes"
+        yield Case(file, title, expected, partial(write, table), "pyarrow", read, tuple(details))
 
 
 def vector_cases(n_rows: int) -> Iterator[Case]:
@@ -166,6 +223,9 @@ def read_all(case: Case, path: Path, check: bool = False) -> None:
     """Open the file and read every batch on all cores, as a build does."""
     source: Source = (hi.open_codes if case.expected.dtype == np.uint8 else hi.open_vectors)(path)
 
+    blank = Manifest(source.width, None)
+    read_attributes(named_attributes(case.attributes, blank, source), blank, source, None)
+
     def read(start: int, stop: int) -> None:
         rows = source.read(start, stop)
         if check and not np.array_equal(rows, case.expected[start:stop]):
@@ -191,7 +251,12 @@ def main(arguments):
     with contextlib.ExitStack() as stack:
         folder = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(exist_ok=True)
-        for case in (*text_cases(options.text_rows), *vector_cases(options.vector_rows)):
+        cases = chain(
+            text_cases(options.text_rows),
+            table_cases(options.text_rows // 5),
+            vector_cases(options.vector_rows),
+        )
+        for case in cases:
             if options.only.lower() not in case.title.lower():
                 continue
             if not (path := folder / f"{len(case.expected)}-{case.file}").exists():

@@ -11,8 +11,7 @@ from hashindex.kernels.training.nearest import References
 from hashindex.learning.job import Job, block_rows
 from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
 from hashindex.runtime.threads import run_tasks, spans
-from hashindex.sources.detection import open_matrix
-from hashindex.sources.io.addresses import is_path, locate
+from hashindex.sources.detection import open_matrix, origin_of
 from hashindex.sources.source import Source
 from hashindex.sources.tables.columns import open_column, require_length
 from hashindex.strings import Strings
@@ -126,7 +125,7 @@ def listed_neighbors(
     neighbors: Any, array: str | None, n_queries: int, n_rows: int, k: int
 ) -> TrueNeighbors:
     """The first k columns of a matrix of row numbers, given as an array or a path."""
-    matrix = open_matrix(locate(neighbors) if is_path(neighbors) else neighbors, array)
+    matrix = open_matrix(origin_of(neighbors), array)
     if matrix.dtype.kind not in "iu" or len(matrix.shape) != 2 or matrix.shape[0] != n_queries:
         raise InputError(
             f"neighbors must be whole numbers with a row for each of the {n_queries:,} queries, "

@@ -17,7 +17,7 @@ from hashindex.search.query import Query, Ranking
 from hashindex.search.records import Records
 from hashindex.search.selection import Selection
 from hashindex.sources.images.hashing import in_kind_of_index, require_same_kind
-from hashindex.sources.open import open_codes
+from hashindex.sources.open import open_codes, open_vectors
 from hashindex.sources.source import Source
 from hashindex.store.snapshot import Snapshot
 
@@ -79,6 +79,8 @@ class View:
             rows = in_kind_of_index(rows, kind, self.n_bits, self.threads, to_index)
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
             return open_codes(rows, n_bits=self.n_bits, strict=True)
+        if (intake := self.hasher.intake_).columns:
+            rows = open_vectors(rows, attributes=intake.beside(self.snapshot.manifest.attributes))
         return self.hasher.open_rows(rows, to_index=to_index)
 
     @property

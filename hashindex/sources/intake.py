@@ -5,6 +5,7 @@ as map coordinates do, would lose what sets them apart. So their *centre* is tak
 changes no Euclidean distance.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,10 @@ class Intake(NamedTuple):
         centre = np.median(rows, axis=0)
         before, after = (np.median(abs(each).max(axis=1)) for each in (rows, rows - centre))
         return cls(centre if before > _LEAST_GAIN * after else None, source.dimension_titles)
+
+    def beside(self, attributes: Iterable[str]) -> list[str]:
+        """Those attributes that a table of dimensions may hold, and that are none of them."""
+        return [name for name in attributes if name not in self.columns] if self.columns else []
 
     def apply(self, source: Source) -> Source:
         """The source's rows as the model sees them."""
@@ -86,7 +91,7 @@ class _Centred(Source):
     def __init__(self, source: Source, centre: np.ndarray) -> None:
         self._source, self._centre = source.unrounded(), centre
         self.name, self.n_rows, self.width = source.name, source.n_rows, source.width
-        self.chunk_rows, self.ids, self.table = source.chunk_rows, source.ids, source.table
+        self.chunk_rows, self.ids, self.roles = source.chunk_rows, source.ids, source.roles
         self.bytes_per_row = source.bytes_per_row + 20 * source.width
 
     def read(self, start: int, stop: int) -> np.ndarray:

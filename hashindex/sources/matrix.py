@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
@@ -11,8 +11,10 @@ from hashindex.errors import InputError, LimitError
 from hashindex.runtime.memory import format_size, rows_within
 from hashindex.runtime.threads import spans
 from hashindex.sources.io.files import LocalFile
-from hashindex.sources.tables.roles import Table
 from hashindex.strings import Strings
+
+if TYPE_CHECKING:
+    from hashindex.sources.tables.roles import Roles
 
 ALLOW_MISSING = (
     "open it with allow_missing_chunks=True in open_vectors, open_codes or ColumnFile "
@@ -32,7 +34,7 @@ class Matrix(ABC):
     scratch_bytes: int = 0  # what decoding one chunk takes, however few rows are read
     attributes: Mapping[str, Any] = {}
     ids: np.ndarray | Strings | None = None
-    table: Table | None = None
+    roles: "Roles | None" = None
     dimension_titles: tuple[str, ...] | None = None
 
     @abstractmethod
@@ -49,9 +51,8 @@ class Matrix(ABC):
             digest.update(np.ascontiguousarray(rows).tobytes())
         return digest.hexdigest()
 
-    def strings(self, start: int, stop: int) -> Strings | None:
-        """Rows of text, where the format can give them without an object for each."""
-        return None
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "roles": None}
 
     def location(self) -> dict[str, Any] | None:
         return None

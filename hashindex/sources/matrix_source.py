@@ -1,6 +1,7 @@
 """What the sources of vectors and of codes share: a matrix, and a conversion of its rows."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ RowNumbers = range | np.ndarray
 
 
 class MatrixSource(Source):
-    origin: dict[str, Any] | None = None  # the location of text whose rows were parsed up front
+    # Of text whose rows were parsed on opening: its location, and the function that opens that.
+    origin: tuple[dict[str, Any], Callable[..., Source]] | None = None
 
     def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
         self.matrix, self._options = matrix, options
         self.name, self.n_rows, self.width = matrix.name, matrix.shape[0], width
         self.bytes_per_row, self.chunk_rows, self.ids = bytes_per_row, matrix.chunk_rows, matrix.ids
-        self.table = matrix.table
+        self.roles = matrix.roles
 
     @abstractmethod
     def _convert(self, stored: np.ndarray, rows: RowNumbers) -> np.ndarray: ...
@@ -58,22 +60,23 @@ class MatrixSource(Source):
 
     def location(self) -> dict[str, Any] | None:
         if self.origin:
-            return {"kind": self.kind, **self.origin}
+            return {"kind": self.kind, **self.origin[0]}
         place = self.matrix.location()
         return place and {"kind": self.kind, **place, **self._options}
 
     def section(self, start: int, stop: int) -> Source:
         part = object.__new__(type(self))
         part.__dict__.update(vars(self), matrix=self.matrix.section(start, stop), ids=None)
-        part.origin = None
+        part.origin = part.roles = None
         return part
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if not self.origin:
-            return super().__reduce_ex__(protocol)
-        from hashindex.sources.open import reopen
+        if self.origin:
+            return self.origin[1], (self.location(),)
+        return super().__reduce_ex__(protocol)
 
-        return reopen, (self.location(),)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "roles": None}
 
 
 class ReadyArray(Source):
@@ -112,7 +115,7 @@ class _OneRow(MemoryMatrix):
 
 def as_rows(matrix: Matrix, kind: str, max_width: int) -> Matrix:
     """A matrix of real numbers with two axes. A 1-D array is one row."""
-    if matrix.dtype.kind not in "biuf":
+    if matrix.dtype.kind not in "biuf" and not np.can_cast(matrix.dtype, np.float32):  # bfloat16
         raise InputError(f"{matrix.name} holds {matrix.dtype} values; {kind} must be real numbers")
     if len(matrix.shape) == 1 and matrix.shape[0] <= max_width:
         return _OneRow(matrix)

@@ -1,43 +1,48 @@
 """Codes written as text: hex, strings of 0 and 1, or decimal integers."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.kernels.jit import read_only
 from hashindex.kernels.text import parsing
 from hashindex.limits import MAX_BITS
 from hashindex.sources.codes import Codes
 from hashindex.sources.matrix import MemoryMatrix
-from hashindex.sources.tables.roles import Table
+from hashindex.sources.tables.clues import digits_of
 from hashindex.strings import Column, Strings
 from hashindex.validation import one_of, whole_number
 
-_VALUE = re.compile(r'[\s"]*(?:hash=)?(?:0x)?([0-9a-f]+|-[0-9]+)[\s"]*', re.IGNORECASE)
-_NOTATIONS = {"hex": "hex", "bits": "a string of 0 and 1", "integers": "a 64-bit integer"}
+if TYPE_CHECKING:
+    from hashindex.sources.tables.roles import Roles
+
+_DECIMAL = re.compile(r"-?[0-9]{1,2500}")
+_NOTATIONS = {
+    "hex": "hex",
+    "bits": "a string of 0 and 1",
+    "integers": "an integer of the codes' length",
+}
 
 
-def digits_of(value: str) -> str:
-    """The digits of a written code, or "" if it is none."""
-    found = _VALUE.fullmatch(value)
-    return found[1] if found else ""
+class CodeOptions(NamedTuple):
+    """See `open_codes`."""
+
+    n_bits: int | None
+    layout: str | None
+    bit_order: str
+    strict: bool
 
 
 class Notation:
     """How one source writes its codes, as declared or as its first values show."""
 
-    def __init__(
-        self,
-        name: str,
-        sample: Sequence[str],
-        n_bits: int | None,
-        layout: str | None,
-        order: str,
-        strict: bool,
-    ) -> None:
-        """With `strict`, only a value with 0x may lack leading zeros, unless a layout is named."""
+    def __init__(self, name: str, sample: Sequence[str], options: CodeOptions) -> None:
+        n_bits, layout, order, strict = options
         self._padding = parsing.PAD_NONE
         if n_bits is not None:
             self._padding = parsing.PAD_MARKED if strict and not layout else parsing.PAD_ALL
@@ -49,7 +54,10 @@ class Notation:
         self._digit_bits = 1 if self.layout == "bits" else 4
         lengths = Counter(map(len, digits))
         if self.layout == "integers":
-            n_bits = whole_number(n_bits or 64, "the length of a code in decimal", 1, 64)
+            # 20 digits may be 64 bits, and a value just past that is more likely a damaged one.
+            longest = max(lengths, default=0)
+            usual = 64 * max(1, round(longest / math.log10(2**64) + 0.4))
+            n_bits = whole_number(n_bits or usual, f"the bits in {name}", 1, MAX_BITS)
         elif n_bits is None:
             if not sample:
                 raise InputError(f"{name} holds no codes; give n_bits (--bits) to start empty")
@@ -60,41 +68,46 @@ class Notation:
                 f"{name} holds codes of {max(lengths) * self._digit_bits:,} bits, and {n_bits:,} "
                 "are expected; give codes of the same length, with their leading zeros"
             )
-        self.n_bits = n_bits
+        self.n_bits, self._is_word = n_bits, self.layout == "integers" and n_bits <= 64
         self._parsed_bits = n_bits
         if self.layout == "hex" and order == "little":  # the digits then spell bytes
             self._parsed_bits += -n_bits % 8
 
-    def parse(
-        self, text: np.ndarray, starts: np.ndarray, stops: np.ndarray, place: Callable[[int], str]
-    ) -> np.ndarray:
-        """The fields as rows of bytes. `place` names a row in a message."""
-        if self.layout == "integers":
-            integers = np.empty(len(starts), np.int64)
-            bad = parsing.parse_integers(text, starts, stops, True, integers)
+    def parse(self, values: Strings, place: Callable[[int], str]) -> np.ndarray:
+        """The values as rows of bytes. `place` names a row in a message."""
+        text, offsets = read_only(values.text, np.uint8), read_only(values.offsets, np.int64)
+        rows = np.empty((len(values), -(-self.n_bits // 8)), np.uint8)
+        if self._is_word:
+            integers = np.empty(len(values), np.int64)
+            bad = parsing.parse_integers(text, offsets, True, integers)
             rows = integers[:, None].view(np.uint8)
+        elif self.layout == "integers":
+            bad = self._parse_long(values.tolist(), rows)
         else:
-            rows = np.empty((len(starts), -(-self.n_bits // 8)), np.uint8)
             pad = self._padding if self.layout == "hex" else parsing.PAD_NONE
-            bad = parsing.parse_codes(
-                text, starts, stops, self._digit_bits, self._parsed_bits, pad, rows
-            )
+            bad = parsing.parse_codes(text, offsets, self._digit_bits, self._parsed_bits, pad, rows)
         if bad >= 0:
-            value = text[starts[bad] : stops[bad]].tobytes().decode("utf-8", "replace")
-            raise InputError(f"{place(bad)} of {self._name} {self._problem(value)}")
+            raise InputError(f"{place(bad)} {self._problem(values[bad : bad + 1].tolist()[0])}")
         return rows
 
-    def parse_strings(self, values: Strings, place: Callable[[int], str]) -> np.ndarray:
-        return self.parse(values.text, values.offsets[:-1], values.offsets[1:], place)
+    def _parse_long(self, values: list[str], rows: np.ndarray) -> int:
+        is_big, limit, written = self._order == "big", 2**self.n_bits, bytearray()
+        for row, value in enumerate(values):
+            if not (_DECIMAL.fullmatch(value) and -limit // 2 <= (number := int(value)) < limit):
+                return row
+            number = number % limit << (-self.n_bits % 8 if is_big else 0)
+            written += number.to_bytes(rows.shape[1], "big" if is_big else "little")
+        rows[:] = np.frombuffer(written, np.uint8).reshape(rows.shape)
+        return -1
 
-    def source(self, parsed: np.ndarray, ids: Column | None, table: Table | None) -> Codes:
+    def source(self, parsed: np.ndarray, ids: Column | None, roles: "Roles | None") -> Codes:
         """The codes in what `parse` returned, which may have been flattened."""
-        if self.layout == "integers":
+        if self._is_word:
             rows, layout = parsed.view(np.int64).reshape(-1, 1), "integers"
         else:
             rows, layout = parsed.reshape(-1, -(-self.n_bits // 8)), "packed"
         matrix = MemoryMatrix(rows, self._name)
-        matrix.ids, matrix.table = ids, table
+        matrix.ids, matrix.roles = ids, roles
         return Codes(matrix, self.n_bits, layout, "big" if self.layout == "bits" else self._order)
 
     def _problem(self, value: str) -> str:
@@ -147,6 +160,8 @@ def _infer(name: str, digits: list[str], n_bits: int | None) -> str:
         return "integers"
     elif not any(value[0] == "0" and len(value) > 1 for value in digits):
         too_long = n_bits and 4 * max(map(len, digits)) > n_bits + 3
+        if max(map(len, digits)) > 32 and (too_long or len(joined) >= 96):
+            return "integers"  # so much hex would have a letter
         if len(joined) >= 48 or (max(map(len, digits)) > 16 and (too_long or not n_bits)):
             raise _ambiguous(name, "integers")
     return "hex"

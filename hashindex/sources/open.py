@@ -2,28 +2,29 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, ValuesView
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, ValuesView
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.limits import MAX_BITS, MAX_DIMENSIONS
 from hashindex.sources.codes import Codes, ReadyCodes, spells_hex, wrong_width
-from hashindex.sources.detection import (
-    STRING_KINDS,
-    TEXT,
-    format_of,
-    is_image_hash,
-    open_matrix,
-)
-from hashindex.sources.io.addresses import is_path, locate
-from hashindex.sources.io.files import File
+from hashindex.sources.detection import TABLES, Origin, open_matrix, open_table, origin_of
+from hashindex.sources.io.addresses import common_location
+from hashindex.sources.io.files import PIPE, File
+from hashindex.sources.matrix import Matrix
+from hashindex.sources.matrix_source import MatrixSource
 from hashindex.sources.source import Source
-from hashindex.sources.tables.frames import is_frame
+from hashindex.sources.tables.clues import NO_IDS
+from hashindex.sources.tables.layout import Purpose
 from hashindex.sources.vectors import ReadyVectors, Vectors
 from hashindex.validation import one_of, refuse_unused, whole_number
 
+if TYPE_CHECKING:
+    from hashindex.sources.tables.roles import Roles
+
+_STRING_KINDS = "OSUT"
 _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
 _HEX = re.compile(r"\s*(hash=)?(0x)?[0-9a-f]+\s*", re.IGNORECASE)
 
@@ -31,18 +32,21 @@ _HEX = re.compile(r"\s*(hash=)?(0x)?[0-9a-f]+\s*", re.IGNORECASE)
 def open_vectors(
     source: Any,
     *,
-    array: str | None = None,
+    array: Any = None,
     id_column: str | int | None = None,
+    attributes: Collection[str] = (),
     allow_missing_chunks: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Source:
-    """Open an array, a path or a URL as rows of vectors. A 1-D array is one row.
+    """Open an array, a table, a path, a URL or shards as rows of vectors. A 1-D array is one row.
 
     Args:
         source: an array, a data frame, a path or a URL.
-        array: which array of a Zarr group or an HDF5 file, or which column of a Parquet file or
-            a data frame.
+        source: shards are given as a folder, a glob or a list of files.
+        array: which array of a Zarr group or an HDF5 file, or which column of a table. A list
+            names a column for each dimension.
         id_column: the column that names the rows.
+        attributes: columns that are no dimensions, in a table that has a column for each.
         allow_missing_chunks: read absent Zarr chunks as the fill value.
         storage_options: passed to fsspec, for a URL.
     """
@@ -54,9 +58,18 @@ def open_vectors(
                 return ReadyVectors(rows, width)
     if isinstance(source, Source):
         return _of_kind(source, "vectors")
-    if is_path(source):
-        source = locate(source, storage_options)
-    return Vectors(open_matrix(source, array, id_column, allow_missing_chunks))
+    origin = _origin(source, storage_options)
+    if origin.form not in TABLES:
+        return Vectors(_array(origin, array, id_column, allow_missing_chunks))
+    from hashindex.sources.tables.rows import table_matrix
+
+    roles = _roles(origin, "vectors", array, id_column, None, attributes)
+    if roles.holds == "hashes":
+        raise InputError(
+            f"{origin.name} is not a file of vectors: its rows are text, which is read as codes "
+            "(open_codes, or --codes)"
+        )
+    return _located(Vectors(table_matrix(roles)), origin, roles, {})
 
 
 def open_codes(
@@ -110,31 +123,90 @@ def open_codes(
             raise wrong_width(source.name, source.width, n_bits or 0)
         return source
     bit_order = one_of(bit_order, "bit_order", ("big", "little"))
-    options: dict[str, Any] = {"n_bits": n_bits, "layout": layout, "bit_order": bit_order}
-    options["strict"] = strict
-    if isinstance(source, str) and is_hex(source):
-        source = [source]
-    if is_path(source):
-        source = locate(source, storage_options)
-    if hasattr(source, "readable") or (isinstance(source, File) and format_of(source) in TEXT):
-        from hashindex.sources.text_codes import open_text
-
-        refuse_unused("to text", array=array)
-        return open_text(source, column=column, id_column=id_column, **options)
-    if is_frame(source) or (isinstance(source, File) and format_of(source) == "parquet"):
-        array, column = array or column, None  # type: ignore[assignment]
-    refuse_unused("to an array", column=column)
-    if isinstance(source, Mapping) and not hasattr(source, "attrs"):
-        from hashindex.sources.text_codes import open_pairs
-
-        return open_pairs(list(source.items()), "the mapping", id_column, **options)
     source, layout = _plain_values(source, n_bits, layout)
-    matrix = open_matrix(source, array, id_column, allow_missing_chunks)
-    if matrix.dtype.kind in STRING_KINDS:
-        from hashindex.sources.text_codes import open_strings
+    origin, roles = _origin(source, storage_options), None
+    if origin.form in TABLES:
+        roles = _roles(origin, "codes", column if array is None else array, id_column, n_bits)
+    else:
+        refuse_unused("to an array" if origin.form != "json" else "to JSON", column=column)
+    is_mapping = isinstance(source, Mapping) and not hasattr(source, "attrs")
+    matrix = None
+    if not (roles or is_mapping or origin.form == "json"):
+        matrix = _array(origin, array, id_column, allow_missing_chunks)
+        if matrix.dtype.kind not in _STRING_KINDS:
+            return Codes(matrix, n_bits, layout, bit_order)
+    from hashindex.sources import text_codes
+    from hashindex.sources.notation import CodeOptions
 
-        return open_strings(matrix, n_bits, layout, bit_order, strict)
-    return Codes(matrix, n_bits, layout, bit_order)
+    options = CodeOptions(n_bits, layout, bit_order, strict)
+    place = options._asdict()
+    if roles:
+        from hashindex.sources.tables.rows import table_codes
+
+        codes = table_codes(roles, options)
+    elif matrix:
+        codes, place = text_codes.array_codes(matrix, options), place | (matrix.location() or {})
+    else:
+        refuse_unused("to names and hashes", array=array, id_column=_named(id_column))
+        if is_mapping:
+            codes = text_codes.mapping_codes(source, options)
+        else:
+            codes = text_codes.json_codes(origin.parts, origin.name, options)
+        codes.ids = None if id_column in NO_IDS else codes.ids
+    return _located(codes, origin, roles, place)
+
+
+def _origin(source: Any, storage_options: Mapping[str, Any] | None) -> Origin:
+    """A column with a row in each value is a table, and a pandas index may name its rows."""
+    origin = origin_of(source, storage_options)
+    if origin.form in ("pyarrow", "polars"):
+        import pyarrow as pa
+
+        from hashindex.sources.tables.arrow import from_values
+
+        if not pa.types.is_floating((column := from_values(source, origin.name)).type):
+            return Origin([pa.table([column], ["rows"])], "frame", origin.name)
+    elif origin.form == "pandas" and hasattr(source, "iloc"):
+        is_named_hashes = source.dtype.kind in "iu" and source.index.inferred_type == "string"
+        if source.dtype.kind == "O" or (is_named_hashes and source.dtype.itemsize == 8):
+            return origin._replace(form="frame")
+    return origin
+
+
+def _roles(
+    origin: Origin,
+    kind: str | None,
+    rows: Any,
+    id_column: Any,
+    n_bits: int | None = None,
+    attributes: Collection[str] = (),
+) -> "Roles":
+    from hashindex.sources.tables.roles import assign_roles
+
+    named = [str(each) for each in (rows, _named(id_column), *attributes) if each is not None]
+    table = open_table(origin, Purpose(named))
+    return assign_roles(table, kind, rows, id_column, n_bits, attributes)
+
+
+def _array(origin: Origin, array: str | None, id_column: Any, allow_missing: bool) -> Matrix:
+    refuse_unused("to an array", id_column=_named(id_column))
+    return open_matrix(origin, array, allow_missing)
+
+
+def _named(id_column: Any) -> Any:
+    return None if id_column in NO_IDS else id_column
+
+
+def _located(
+    source: MatrixSource, origin: Origin, roles: "Roles | None", options: dict[str, Any]
+) -> Source:
+    """Rows that were parsed on opening are found again by parsing their files again."""
+    if isinstance(origin.parts[0], File) and source.matrix.location() is None:
+        if roles:
+            options["array"] = [roles.table.titles[i] or i + 1 for i in roles.row_positions]
+            options["id_column"] = 0 if roles.id_position is None else roles.id_position + 1
+        source.origin = common_location(origin.parts) | options, reopen
+    return source
 
 
 def is_hex(argument: str) -> bool:
@@ -143,17 +215,27 @@ def is_hex(argument: str) -> bool:
 
 
 def natural_kind(
-    source: str, *, array: str | None = None, storage_options: Mapping[str, Any] | None = None
+    source: str,
+    *,
+    array: str | None = None,
+    id_column: str | None = None,
+    attributes: Collection[str] = (),
+    storage_options: Mapping[str, Any] | None = None,
 ) -> str | None:
     """What a file holds by its format and type: "vectors", "codes", or None if it may be either."""
-    file = locate(source, storage_options)
-    if is_hex(source) or (form := format_of(file)) in TEXT:
+    if is_hex(source) or (origin := origin_of(source, storage_options)).form == "json":
         return "codes"
-    if form in ("vecs", "bin"):
+    if origin.form in ("vecs", "bin"):
         return "vectors"
-    matrix = open_matrix(file, array, 0, allow_missing_chunks=True)
+    if origin.form in TABLES:
+        if origin.form == "text" and origin.parts[0].require_unchanged() == PIPE:
+            return "codes"
+        from hashindex.sources.tables.rows import natural_kind_of
+
+        return natural_kind_of(_roles(origin, None, array, id_column, None, attributes))
+    matrix = open_matrix(origin, array, allow_missing_chunks=True)
     kind, size = matrix.dtype.kind, matrix.dtype.itemsize
-    if kind in STRING_KINDS or (kind in "iu" and size == 8 and matrix.shape[1:] in ((), (1,))):
+    if kind in _STRING_KINDS or (kind in "iu" and size == 8 and matrix.shape[1:] in ((), (1,))):
         return "codes"
     unsigned_words = kind == "u" and size == 8
     return (
@@ -165,9 +247,14 @@ def natural_kind(
 
 def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[Any, str | None]:
     """Python's bytes and integers as arrays, which NumPy would truncate or round."""
-    if isinstance(source, bytes | bytearray | int | np.integer) or is_image_hash(source):
+    is_one = isinstance(source, bytes | bytearray | int | np.integer)
+    if (
+        is_one
+        or type(source).__name__ == "ImageHash"
+        or (isinstance(source, str) and is_hex(source))
+    ):
         source = [source]
-    if isinstance(source, Iterator | ValuesView):
+    if isinstance(source, Iterator | ValuesView) and not hasattr(source, "readable"):
         source = list(source)
     if not isinstance(source, list | tuple):
         return source, layout
@@ -180,7 +267,7 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
         if layout in (None, "hex") and spells_hex(rows, n_bits):
             return np.array([value.decode() for value in source], object), layout
         return rows, layout or "packed"
-    if isinstance(source[0], str):
+    if isinstance(source[0], str) and not _is_file_name(source[0]):
         return np.array(source, object), layout
     if all(type(value) is int for value in source) and max(source) >= 2**63:
         if (n_bits or 64) > 64:
@@ -189,6 +276,10 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
             raise InputError("an integer has more than 64 bits; give the length as n_bits")
         return np.array([value % 2**64 for value in source], np.uint64), layout
     return source, layout
+
+
+def _is_file_name(text: str) -> bool:
+    return bool(re.search(r"[./*]", text)) and not _HEX.fullmatch(text)
 
 
 def reopen(location: Mapping[str, Any]) -> Source:

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
-from hashindex.sources.tables.roles import Table
 from hashindex.strings import Strings
+
+if TYPE_CHECKING:
+    from hashindex.sources.tables.roles import Roles
 
 
 class Source(ABC):
@@ -25,7 +27,7 @@ class Source(ABC):
     bytes_per_row: int  # memory that a row takes while it is read, copies included
     chunk_rows: int = 1  # reads aligned to this decode each chunk once
     ids: np.ndarray | Strings | None = None  # where the file itself names its rows
-    table: Table | None = None
+    roles: "Roles | None" = None  # of its columns, if it is a table
     dimension_titles: tuple[str, ...] | None = None  # where a table has a column for each
     image_hash: str | None = None  # the kind, where the codes were made from image files
     own_attributes: Mapping[str, np.ndarray] = {}  # stored without being asked for

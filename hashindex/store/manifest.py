@@ -75,7 +75,8 @@ class SourceRecord:
     def from_json(cls, fields: Any) -> "SourceRecord":
         location = fields["location"]
         is_known = location.keys() <= _LOCATION_KEYS and location["kind"] == "vectors"
-        if not (is_known and isinstance(location["source"], str)):
+        paths = location["source"] if isinstance(location["source"], list) else [location["source"]]
+        if not (is_known and set(map(type, paths)) == {str}):
             raise ValueError("a source's location")
         n_rows = whole_number(fields["n_rows"], "n_rows", 0, MAX_ROWS)
         return cls(location, fields["fingerprint"], n_rows)

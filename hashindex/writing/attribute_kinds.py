@@ -34,11 +34,6 @@ def fit_attributes(
     values = {}
     for name in names:
         array = pa.chunked_array([pa.nulls(n_rows)]) if arrays[name] is None else arrays[name]
-        if not isinstance(array, pa.ChunkedArray):
-            from hashindex.store import columns, to_arrow
-
-            kind = KINDS[columns.kind_of(array)]
-            array = pa.chunked_array([to_arrow.to_arrow(kind, to_arrow.Values(array, None))])
         values[name] = NewValues.checked(name, array, KINDS.get(manifest.attributes.get(name, "")))
     kinds = {name: each.kind.name for name, each in values.items()}
     return replace(manifest, attributes=kinds), values

@@ -1,33 +1,57 @@
-"""Reads the attributes of new rows, and fits them to the rows and to the index."""
+"""Reads the attributes of new rows as Arrow columns, and matches them to the rows."""
 
-import os
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_ATTRIBUTES
-from hashindex.runtime.threads import run_tasks
-from hashindex.sources.io.addresses import is_path, locate
+from hashindex.runtime.threads import spans
+from hashindex.sources.detection import origin_of
+from hashindex.sources.io.addresses import common_location, is_path
+from hashindex.sources.io.spool import ArrowSpool
 from hashindex.sources.source import Source
-from hashindex.sources.tables.columns import ColumnFile, open_column, require_length, titles_among
-from hashindex.sources.tables.roles import ID_NAMES, plain
+from hashindex.sources.tables import columns as reading
+from hashindex.sources.tables.clues import ID_NAMES, plain
+from hashindex.sources.tables.columns import ColumnFile
 from hashindex.store import columns
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest
 from hashindex.strings import Column, Strings
 
+if TYPE_CHECKING:
+    from hashindex.sources.tables.table import Table
+
+_TAKEN_ROWS = 4_096  # at a time, since each may hold a long text
+
+
+def listed_names(attributes: Any) -> list[str]:
+    """The source's own columns that `attributes` names, if it is a list."""
+    is_names = isinstance(attributes, list | tuple) and set(map(type, attributes)) <= {str}
+    return list(attributes) if is_names else []
+
 
 def named_attributes(given: Any, manifest: Manifest, source: Source) -> dict[str, Any]:
-    """Those given, and the index's others where the source's own local table has them."""
-    if given is not None and not hasattr(given, "items"):
+    """Those given, and the index's others where the source's own table has them."""
+    if hasattr(given, "column_names"):
+        given = dict(zip(given.column_names, given.columns, strict=True))
+    elif hasattr(given, "get_columns"):
+        given = {column.name: column for column in given.get_columns()}
+    is_listed = isinstance(given, list | tuple) and len(given) == len(listed_names(given))
+    if not (given is None or is_listed or hasattr(given, "items")):
         raise InputError(
-            "attributes must map each name to its values, as a dict or a data frame does"
+            "attributes must list columns of the source, or map each name to its values, as a "
+            "dict or a data frame does"
         )
-    named = {**source.own_attributes, **({} if given is None else dict(given.items()))}
+    listed = {name: ColumnFile(source, name) for name in listed_names(given)}
+    named = {
+        **listed,
+        **source.own_attributes,
+        **({} if given is None or is_listed else dict(given.items())),
+    }
     if len(named) > MAX_ATTRIBUTES:
         raise LimitError(f"there are {len(named)} attributes, and the limit is {MAX_ATTRIBUTES}")
     for name in named:
@@ -35,10 +59,9 @@ def named_attributes(given: Any, manifest: Manifest, source: Source) -> dict[str
             raise InputError(
                 f"an attribute's name is 1 to 256 characters of text, not {name!r:.60}"
             )
-    if source.table and (path := _path_of(source)) and "://" not in path:
-        titles = set(map(plain, source.table.titles))
-        named = {n: ColumnFile(path, n) for n in manifest.attributes if plain(n) in titles} | named
-    return named
+    titles = set(map(plain, source.roles.table.titles)) if source.roles else set()
+    own = {name: ColumnFile(source, name) for name in manifest.attributes if plain(name) in titles}
+    return own | named
 
 
 class RowIds(NamedTuple):
@@ -48,57 +71,112 @@ class RowIds(NamedTuple):
 
 
 def read_attributes(
-    named: Mapping[str, Any], manifest: Manifest, source: Source, ids: RowIds | None, threads: int
-) -> dict[str, Column]:
+    named: Mapping[str, Any], manifest: Manifest, source: Source, ids: RowIds | None
+) -> dict[str, Any]:
     """A value for each row: by id from another table that has ids, and otherwise in order."""
-    in_order = {None, _path_of(source), ids and _path_of(ids.origin)}
-
-    def read(name: str) -> Any:
-        if type(named[name]).__module__.startswith("pyarrow"):
-            import pyarrow as pa
-
-            return pa.chunked_array(getattr(named[name], "chunks", [named[name]]))
-        as_text = manifest.attributes.get(name) == "str"
-        return open_column(named[name], f"attribute {name!r}", as_text=as_text)
-
-    found = dict(zip(named, run_tasks((partial(read, n) for n in named), threads), strict=True))
-    matched: dict[tuple[str | None, int], np.ndarray | None] = {}  # once for each table
+    found: dict[str, Any] = {}
+    by_place: dict[Any, dict[str, ColumnFile]] = {}  # so that each table is read once
     for name, values in named.items():
-        if ids is not None and source.n_rows and (path := _path_of(values)) not in in_order:
-            if (table := (path, len(found[name]))) not in matched:
-                matched[table] = _rows_by_id(getattr(values, "path", values), table[1], ids)
-            if (rows := matched[table]) is not None:
-                found[name] = columns.take(found[name], rows)
-        require_length(found[name], f"attribute {name!r}", source.n_rows)
+        if file := reading.column_file(values, manifest.attributes.get(name) == "str"):
+            by_place.setdefault(_place_of(file.path), {})[name] = file
+        else:
+            found[name] = _chunked(values, name)
+    own_place = _place_of(source) if by_place else None
+    for place, files in by_place.items():
+        if place == own_place and source.roles:
+            found |= _from_table(source.roles.table, files, None)
+            continue
+        if place == own_place:
+            files = {name: replace(file, path=_own_file(source)) for name, file in files.items()}
+        is_joined = ids and source.n_rows and isinstance(place, tuple) and place != own_place
+        keys = ids if ids and is_joined and place != _place_of(ids.origin) else None
+        titles = [keys.title] if keys and keys.title else []
+        if table := reading.table_of(list(files.values()), list(files), *titles):
+            found |= _from_table(table, files, keys)
+        else:
+            found |= {name: _chunked(reading.array_values(f), name) for name, f in files.items()}
+    for name, values in found.items():
+        reading.require_length(values, f"attribute {name!r}", source.n_rows)
     return found
 
 
-def _path_of(given: Any) -> str | None:
-    if isinstance(given, Source):
-        given = (given.location() or {}).get("source")
+def _chunked(values: Any, name: str) -> Any:
+    import pyarrow as pa
+
+    from hashindex.sources.tables.arrow import from_values
+
+    array = from_values(values, f"attribute {name!r}")
+    return pa.chunked_array(getattr(array, "chunks", [array]), array.type)
+
+
+def _own_file(source: Source) -> Any:
+    """A Zarr group or an HDF5 file may hold the attributes beside the rows."""
+    if (path := (source.location() or {}).get("source")) is None:
+        raise InputError(f"{source.name} has no columns; map each attribute's name to its values")
+    return path
+
+
+def _place_of(given: Any) -> Any:
+    """A tuple of addresses for files that can be read again, and an identity for all else."""
     given = given.path if isinstance(given, ColumnFile) else given
-    if not is_path(given):
-        return None
-    if "://" in (address := os.fsdecode(given)):
-        return address
-    path = Path(address).expanduser()
-    return str(path.resolve()) if path.is_file() else None  # a pipe cannot be read again
+    if isinstance(given, Source):
+        addresses = (given.location() or {}).get("source")
+    else:
+        addresses = common_location(origin_of(given).parts)["source"] if is_path(given) else None
+    listed = [addresses] if isinstance(addresses, str) else addresses
+    if not listed or Path(listed[0]).is_fifo():
+        return id(given)
+    return tuple(each if "://" in each else str(Path(each).resolve()) for each in listed)
 
 
-def _rows_by_id(path: Any, n_rows: int, ids: RowIds) -> np.ndarray | None:
+def _from_table(
+    table: "Table", files: Mapping[str, ColumnFile], ids: RowIds | None
+) -> dict[str, Any]:
+    table.load()
+    positions = [reading.position_in(table, file, name) for name, file in files.items()]
+    names = [f"attribute {name!r}" for name in files]
+    arrays = reading.typed_columns(table, positions, names, [f.as_text for f in files.values()])
+    if ids and len(table.titles) > 1 and (rows := _rows_by_id(table, ids)) is not None:
+        arrays = [_taken(array, rows) for array in arrays]
+    return dict(zip(files, arrays, strict=True))
+
+
+def _taken(array: Any, rows: np.ndarray) -> Any:
+    """From each chunk by itself: Arrow's own `take` would first join them all in memory."""
+    import pyarrow as pa
+
+    spool, starts = ArrowSpool(), np.cumsum([0, *map(len, array.chunks)])
+    size = max(_TAKEN_ROWS, 2**24 * len(array) // max(array.nbytes, 1))
+    for start, stop in spans(len(rows), size):
+        order = rows[start:stop].argsort()
+        wanted = rows[start:stop][order]
+        cuts = wanted.searchsorted(starts)
+        parts = [
+            chunk.take(wanted[cuts[i] : cuts[i + 1]] - starts[i])
+            for i, chunk in enumerate(array.chunks)
+        ]
+        spool.append({0: pa.concat_arrays(parts).take(order.argsort())})
+    return pa.chunked_array([part[0] for part in spool.finish()], array.type)
+
+
+def _rows_by_id(table: "Table", ids: RowIds) -> np.ndarray | None:
     """The table's row for each id, or None if the table does not name its rows."""
-    same = titles_among(path, [ids.title]) if ids.title else []
-    is_unmatched = False
-    for title in same or titles_among(path, ID_NAMES):
-        keys, wanted = open_column(ColumnFile(path, title), "ids"), ids.values
+    titles = list(map(plain, table.titles))
+
+    def positions(wanted: Sequence[str]) -> list[int]:
+        return [titles.index(plain(title)) for title in wanted if plain(title) in titles]
+
+    same, is_unmatched = positions([ids.title] if ids.title else []), False
+    for position in same or positions(ID_NAMES):
+        keys, wanted = reading.ids_at(table, position, "ids"), ids.values
         if columns.kind_of(keys) != columns.kind_of(wanted):
             keys, wanted = (_as_text(each) for each in (keys, wanted))
         elif isinstance(keys, Strings):
             is_unmatched = True  # numbers, by contrast, are often just a table's own count
-        if len(keys) == n_rows and (rows := _rows_with(keys, wanted, path)) is not None:
+        if (rows := _rows_with(keys, wanted, table.name)) is not None:
             return rows
     if same or is_unmatched:
-        raise _unclear(path, "no row", ids.values, 0)
+        raise _unclear(table.name, "no row", ids.values, 0)
     return None
 
 
@@ -106,7 +184,7 @@ def _as_text(column: Column) -> Strings:
     return column if isinstance(column, Strings) else Strings.of_integers(column)
 
 
-def _rows_with(keys: Column, ids: Column, path: Any) -> np.ndarray | None:
+def _rows_with(keys: Column, ids: Column, name: str) -> np.ndarray | None:
     """The row of each id, or None if the keys hold none of them."""
     hashes, wanted = columns.hashes(keys), columns.hashes(ids)
     order = hashes.argsort()
@@ -117,12 +195,12 @@ def _rows_with(keys: Column, ids: Column, path: Any) -> np.ndarray | None:
     is_found = columns.equal(columns.take(keys, rows), ids)
     if (is_unclear := ~is_found | (stop - first > 1)).any():
         row = int(is_unclear.argmax())
-        raise _unclear(path, "several rows" if is_found[row] else "no row", ids, row)
+        raise _unclear(name, "several rows" if is_found[row] else "no row", ids, row)
     return rows
 
 
-def _unclear(path: Any, problem: str, ids: Column, row: int) -> InputError:
+def _unclear(name: str, problem: str, ids: Column, row: int) -> InputError:
     return InputError(
-        f"{locate(path).name} has {problem} for the id {id_at(ids, row)!r}; give it one for each, "
+        f"{name} has {problem} for the id {id_at(ids, row)!r}; give it one for each, "
         "or to take its values in order, leave out its column of ids"
     )

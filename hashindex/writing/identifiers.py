@@ -6,8 +6,8 @@ from typing import Any
 from hashindex.errors import InputError
 from hashindex.limits import MAX_ROWS
 from hashindex.sources.source import Source
+from hashindex.sources.tables.clues import plain
 from hashindex.sources.tables.columns import open_column, require_length
-from hashindex.sources.tables.roles import plain
 from hashindex.store.columns import kind_of
 from hashindex.store.ids import as_id_kind, require_distinct
 from hashindex.store.manifest import Manifest
@@ -37,7 +37,7 @@ def label_rows(
         require_length(given_ids, "ids", n_rows)
     known = None if given_ids is None else RowIds(given_ids, id_title, ids)
     given = {name: values for name, values in named.items() if values is not None}
-    read = read_attributes(given, manifest, source, known, resources.for_rows(n_rows).threads)
+    read = read_attributes(given, manifest, source, known)
     arrays = {name: read.get(name) for name in named}
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
@@ -68,25 +68,32 @@ def _own_ids(
     source: Source, manifest: Manifest, attributes: list[str]
 ) -> tuple[Column | None, str | None]:
     """The source's ids and their column's title. A guess gives way to what the user has said."""
-    table, title = source.table, source.table and source.table.id_title
-    if table and table.is_guessed:
+    roles = source.roles
+    title = roles.id_title if roles else None
+    if roles and roles.is_guessed:
+        rivals = [rival for rival in roles.id_rivals if rival not in attributes]
+        if len(rivals) > 1 and manifest.id_kind == "auto" and manifest.next_id == 0:
+            raise InputError(
+                f"the columns {' and '.join(map(repr, rivals))} of {source.name} could each be "
+                "its ids; choose one, or none, with id_column= (--id-column)"
+            )
         earlier, guess = plain(manifest.id_column or ""), plain(title or "")
-        if earlier and earlier != guess and earlier in map(plain, table.titles):
+        if earlier and earlier != guess and earlier in map(plain, roles.table.titles):
             raise InputError(
                 f"the index's ids came from the column {manifest.id_column!r}, which {source.name} "
                 "has too; choose the column of its ids with id_column= (--id-column)"
             )
         is_attribute = guess != earlier and guess in map(plain, attributes)
         is_numbered = manifest.id_kind == "auto" and manifest.next_id > 0
-        if not table.is_titled_id and (is_attribute or is_numbered):
+        if not roles.is_titled_id and (is_attribute or is_numbered):
             return None, None
     return source.ids, title or None
 
 
 def _guess_remedy(source: Source) -> str:
-    if source.table and source.table.is_guessed and source.table.id_position is not None:
+    if source.roles and source.roles.is_guessed and source.roles.id_position is not None:
         return (
-            f", or if column {source.table.id_position + 1} holds no ids, name another or none "
+            f", or if column {source.roles.id_position + 1} holds no ids, name another or none "
             "with id_column= (--id-column)"
         )
     return ""

@@ -320,7 +320,7 @@ def test_parquet_gives_hashes_and_ids(tmp_path):
     with pytest.raises(InputError, match="several columns"):
         hi.open_codes(path)
     assert hi.open_codes(path, column="hex", id_column="n").ids.tolist() == list(range(50))
-    assert open_column(path, "attribute n").tolist() == list(range(50))
+    assert open_column(path, "n").tolist() == list(range(50))
 
 
 @pytest.mark.parametrize("bad", [None, [1.0], [1.0, None]])

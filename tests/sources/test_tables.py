@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from commands import run
+from commands import refusal, run
 
 import hashindex as hi
 from hashindex.errors import InputError
@@ -75,7 +75,8 @@ def test_a_guess_at_the_ids_replaces_no_numbered_row():
     ("records", "message"),
     [
         ([{"id": "a"}, {"id": None}], "line 2 .* no id"),
-        ([{}, {"id": "b"}], "line 2 .* first record lacks"),
+        ([{}, {"id": "b"}], "line 1 .* no id"),
+        ([{}] * 100 + [{"id": "b"}], "'id', which its first records lack"),
         ([{"id": "a", "text": "x\n" * 90_000}, {"id": "b", "hash": "oops"}], "line 2 .* not hex"),
     ],
 )
@@ -186,11 +187,10 @@ def test_a_data_frame_gives_its_hashes_and_ids():
         assert index.search(HASHES, 1).ids.ravel().tolist() == NAMES
 
 
-def test_an_unclear_parquet_file_is_refused():
-    pd.DataFrame({"phash": HASHES, "bbox": list(VECTORS)}).to_parquet("a.parquet")
-    assert "several columns" in run("build a.parquet i", status=1).stderr
-    pd.DataFrame(VECTORS, columns=list("wxyz")).to_parquet("b.parquet")
-    for options in ("", "--array w"):
-        assert "whole vector" in run(f"build b.parquet i {options}", status=1).stderr
+def test_an_unclear_table_is_refused():
+    pd.DataFrame({"first": list(VECTORS), "bbox": list(VECTORS)}).to_parquet("a.parquet")
+    assert "--array" in refusal("build a.parquet i")
+    with pytest.raises(InputError, match="several columns"):
+        hi.open_vectors(pd.DataFrame({"phash": HASHES, "bbox": list(VECTORS)}))
     with pytest.raises(InputError, match="several columns"):
         hi.open_vectors(pd.DataFrame(VECTORS).assign(lang="en"))

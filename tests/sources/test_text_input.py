@@ -7,7 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import hashindex as hi
@@ -16,20 +16,22 @@ from hashindex.export import delimited
 from hashindex.sources.io import spool
 from hashindex.sources.open import reopen
 from hashindex.sources.tables.columns import open_column
-from hashindex.sources.tables.hash_lists import HashList
 
 A, B, C = HASHES = ["c3d4e1f0a5968778", "00ff00ff00ff00f0", "9f172786e71f1e00"]
 NAMES = ["a.jpg", "b c.jpg", "d.jpg"]
-QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
+QUICK = settings(
+    max_examples=60,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 
 
-class Trickle(io.BytesIO):
-    """A pipe that delivers a few bytes at a time."""
-
-    step = 3
-
-    def read1(self, size=-1):
-        return self.read(self.step)
+@pytest.fixture(autouse=True, params=[0, 2**10], ids=["pyarrow", "few"])
+def either_parser(request, monkeypatch):
+    """Small texts would otherwise never reach pyarrow."""
+    monkeypatch.setattr("hashindex.sources.tables.delimited._FEW_BYTES", request.param)
 
 
 def hex_rows(source):
@@ -216,17 +218,6 @@ def test_imagededup_json_and_mappings(tmp_path):
         hi.open_codes(path)
 
 
-def test_lines_are_answered_as_they_arrive():
-    stream = Trickle(f'\ufeffid,hash\r\n"a\r\nb",{A}\r\nc,{B}\r\nd,oops\r\n'.encode())
-    batches = HashList(stream, "the pipe", live=True, n_bits=64).batches()
-    first = next(batches)
-    assert (hex_rows(first), first.ids.tolist()) == ([A], ["a\r\nb"])
-    assert B.encode() not in stream.getvalue()[: stream.tell()]
-    assert hex_rows(next(batches)) == [B]
-    with pytest.raises(InputError, match="line 5 "):
-        next(batches)
-
-
 def test_a_large_list_is_kept_on_disk_and_can_be_reopened(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "_IN_MEMORY_BYTES", 2**12)
     hashes = [
@@ -256,16 +247,16 @@ def test_a_large_list_is_kept_on_disk_and_can_be_reopened(tmp_path, monkeypatch)
         ("a.txt", 'a, b.jpg\n#1.jpg\n"c" d.jpg\n', "ids", ["a, b.jpg", "#1.jpg", '"c" d.jpg']),
         ("a.csv", "photo\n3\n4\n", "ids", [3, 4]),
         ("a.csv", "year;File\n2020;a\n2021;b\n", "ids", ["a", "b"]),
-        ("a.csv", "Report\n\nYear,file\n2020,a\n2021,b\n", "attribute year", [2020, 2021]),
-        ("a.tsv", "size\tfile\n1.5\ta,b\n-2e3\tc,d\n", "attribute size", [1.5, -2000.0]),
-        ("a.txt", "12\n007\n13\nA1\n", "attribute room", ["12", "007", "13", "A1"]),
-        ("a.txt", "image\nvideo\n", "attribute kind", ["image", "video"]),
+        ("a.csv", "Report\n\nYear,file\n2020,a\n2021,b\n", "year", [2020, 2021]),
+        ("a.tsv", "size\tfile\n1.5\ta,b\n-2e3\tc,d\n", "size", [1.5, -2000.0]),
+        ("a.txt", "12\n007\n13\nA1\n", "room", ["12", "007", "13", "A1"]),
+        ("a.txt", "image\nvideo\n", "kind", ["image", "video"]),
         ("a.txt", "", "ids", []),
         ("a.txt", "query\trank\tid\tdistance\n0\t1\t7\t0\n", "allow", [7]),
         ("a.txt", '{"id":"a,b"}\n{"id":"\'=c"}\n', "ids", ["a,b", "'=c"]),
-        ("a.csv", "Hashes, of Monday\nfile,hash,year\na,ff,2020\n", "attribute year", [2020]),
-        ("a.csv", "file hash year\na ff 2020\nb 00 2021\n", "attribute year", [2020, 2021]),
-        ("a.csv", "file,seen\na,TRUE\nb,false\n", "attribute seen", [1, 0]),
+        ("a.csv", "Hashes, of Monday\nfile,hash,year\na,ff,2020\n", "year", [2020]),
+        ("a.csv", "file hash year\na ff 2020\nb 00 2021\n", "year", [2020, 2021]),
+        ("a.csv", "file,seen\na,TRUE\nb,false\n", "seen", [1, 0]),
     ],
 )
 def test_a_column_from_text(tmp_path, file, text, name, expected):
@@ -278,7 +269,8 @@ def test_a_column_from_text_is_refused_when_unclear(tmp_path):
     (path := tmp_path / "a.csv").write_text("x,y\n1,2\n,3\n")
     with pytest.raises(InputError, match="several columns"):
         open_column(path, "ids")
-    np.testing.assert_equal(open_column(path, "attribute x"), [1, np.nan])
+    with pytest.raises(InputError, match="row 1 of x has a missing value"):
+        open_column(path, "x")
     assert open_column(hi.ColumnFile(path, "y", as_text=True), "ids").tolist() == ["2", "3"]
 
 
@@ -286,8 +278,8 @@ def test_a_column_from_text_is_refused_when_unclear(tmp_path):
 def test_flawed_numbers_do_not_turn_into_strings(flawed):
     text = f"1.5\n{flawed}\n2.5\n".encode()
     with pytest.raises(InputError, match=r"row 1 .* among numbers"):
-        open_column(io.BytesIO(text), "attribute size")
-    assert open_column(io.BytesIO(text), "attribute size", as_text=True).tolist()[1] == flawed
+        open_column(io.BytesIO(text), "size")
+    assert open_column(io.BytesIO(text), "size", as_text=True).tolist()[1] == flawed
 
 
 def written(ids, form, names=("n", "id")):

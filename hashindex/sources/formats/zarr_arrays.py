@@ -15,8 +15,8 @@ from zarr.storage import LocalStore, StorePath, ZipStore
 
 from hashindex.errors import InputError
 from hashindex.sources.formats.zarr_chunks import Chunks, GridPlace
-from hashindex.sources.formats.zarr_groups import MARKERS, find_array
-from hashindex.sources.io.files import File, LocalFile
+from hashindex.sources.formats.zarr_groups import find_array
+from hashindex.sources.io.files import ZARR_MARKERS, File, LocalFile
 from hashindex.sources.matrix import ALLOW_MISSING, Matrix, content_digest, runs
 
 _READ_AHEAD_BYTES = 2**25
@@ -148,7 +148,7 @@ def open_zarr(file: File, array: str | None, allow_missing: bool) -> Matrix:
 def adopt_zarr(node: zarr.Array | zarr.Group, array: str | None, allow_missing: bool) -> Matrix:
     """An array or a group that the user has opened."""
     file = LocalFile(str(node.store.root)) if type(node.store) is LocalStore else None
-    if file and not any((file.path / name).exists() for name in MARKERS):
+    if file and not any((file.path / name).exists() for name in ZARR_MARKERS):
         file = None
     if array is not None or not isinstance(node, zarr.Array):
         node = _array(node.store, *find_array(node.store, node.path, "the Zarr group", array))
@@ -173,4 +173,4 @@ def _root(file: File) -> str:
         return ""
     with file.open() as stream, zipfile.ZipFile(stream) as archive:
         paths = [name.rpartition("/") for name in archive.namelist()]
-    return min((folder for folder, _, name in paths if name in MARKERS), key=len, default="")
+    return min((folder for folder, _, name in paths if name in ZARR_MARKERS), key=len, default="")

@@ -12,10 +12,9 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import collect_aiterator, sync
 
 from hashindex.errors import InputError
+from hashindex.sources.io.files import ZARR_MARKERS
 from hashindex.sources.io.remote import with_retries
 from hashindex.sources.matrix import choose_array
-
-MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 Metadata = dict[str, Any]
 
@@ -24,8 +23,8 @@ def find_array(store: Any, root: str, name: str, wanted: str | None) -> tuple[st
     """The path and the metadata of the array at `root`, or of one in the group there."""
     if (node := _node(store, root)) is None:
         raise InputError(
-            f"{name} holds no Zarr array or group; give the folder that has "
-            "zarr.json, .zarray or .zgroup"
+            f"{name} holds no Zarr array or group, and no shards such as .parquet or .npy files; "
+            "give the folder that has them"
         )
     path = root
     if "shape" in node:
@@ -79,7 +78,7 @@ def _node(store: Any, path: str) -> Metadata | None:
         return None if found is None else json.loads(found.to_bytes())
 
     denials: list[PermissionError] = []
-    for marker in MARKERS:
+    for marker in ZARR_MARKERS:
         if (node := document(marker)) is not None:
             attributes = node.get("attributes") if marker == "zarr.json" else document(".zattrs")
             return node | {"attributes": attributes or {}}

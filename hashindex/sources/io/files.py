@@ -1,6 +1,7 @@
 """Where bytes come from: a local path here, a URL in `remote`."""
 
 import contextlib
+import glob
 import mmap
 import os
 import stat
@@ -12,6 +13,9 @@ from typing import IO, Any
 import numpy as np
 
 from hashindex.errors import HashIndexError, InputError, SourceChangedError, StorageError
+
+PIPE = "a pipe"  # the version of a file that can be read only once
+ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 
 
 class File(ABC):
@@ -27,6 +31,14 @@ class File(ABC):
     @abstractmethod
     def is_folder(self) -> bool:
         """Whether this may be a Zarr folder. A path that surely does not exist is refused."""
+
+    @abstractmethod
+    def matches(self) -> "list[File] | None":
+        """What the name matches as a glob; None if it stands for itself."""
+
+    @abstractmethod
+    def contents(self) -> "list[File]":
+        """The files at any depth of a folder, but for hidden ones; none if it is a Zarr folder."""
 
     @abstractmethod
     def size(self) -> int: ...
@@ -100,6 +112,20 @@ class LocalFile(File):
         with self.reading("a file"):
             return stat.S_ISDIR(self.path.stat().st_mode)
 
+    def matches(self) -> list[File] | None:
+        if os.path.lexists(self.path):
+            return None
+        found = glob.glob(str(Path(self.name).expanduser()), recursive=True)  # noqa: PTH207
+        return list(map(LocalFile, found))
+
+    def contents(self) -> list[File]:
+        found: list[File] = []
+        for folder, inner, names in os.walk(Path(self.name).expanduser()):
+            is_zarr = not {*names}.isdisjoint(ZARR_MARKERS)
+            inner[:] = [name for name in inner if not (is_zarr or is_hidden(name))]
+            found += [LocalFile(f"{folder}/{n}") for n in names if not (is_zarr or is_hidden(n))]
+        return found
+
     def size(self) -> int:
         return self.path.stat().st_size
 
@@ -108,6 +134,8 @@ class LocalFile(File):
 
     def version(self) -> str:
         status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe changes as it is read
+            return PIPE
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
 
     def stamps(self, keys: list[str]) -> list[str]:
@@ -142,6 +170,11 @@ class LocalFile(File):
 
     def location(self) -> dict[str, Any]:
         return {"source": str(self.path)}
+
+
+def is_hidden(name: str) -> bool:
+    """Spark and its kin keep their own files, such as _SUCCESS, among the shards."""
+    return name.startswith((".", "_"))
 
 
 def changed(name: str) -> SourceChangedError:

@@ -14,7 +14,7 @@ import xxhash
 
 from hashindex.errors import HashIndexError, InputError, MissingExtraError, StorageError
 from hashindex.runtime.threads import run_tasks, spans
-from hashindex.sources.io.files import File
+from hashindex.sources.io.files import ZARR_MARKERS, File, is_hidden
 from hashindex.validation import import_extra
 
 T = TypeVar("T")
@@ -94,6 +94,32 @@ class RemoteFile(File):
                         raise
                     self._is_folder = True
         return self._is_folder
+
+    def matches(self) -> list[File] | None:
+        if self._is_web or "*" not in self._url:
+            return None
+        system, path = self._connect()
+        system.invalidate_cache()
+        with self.reading("a folder"):
+            return self._siblings(with_retries(lambda: system.glob(path, detail=True)))
+
+    def contents(self) -> list[File]:
+        if self._is_web or ".zarr" in self.name.lower():
+            return []
+        system, path = self._connect()
+        with self.reading("a folder"), suppress(PermissionError):
+            if not any(system.isfile(f"{path.rstrip('/')}/{name}") for name in ZARR_MARKERS):
+                found = with_retries(lambda: system.find(path, detail=True))
+                shown = [at for at in found if not any(map(is_hidden, at[len(path) :].split("/")))]
+                return self._siblings({at: found[at] for at in shown})
+        return []
+
+    def _siblings(self, listing: Mapping[str, Any]) -> list[File]:
+        system, _ = self._connect()
+        files = [RemoteFile(system.unstrip_protocol(path), self._options) for path in listing]
+        for file, info in zip(files, listing.values(), strict=True):
+            file._is_folder = info["type"] == "directory"
+        return list(files)
 
     def size(self) -> int:
         if (size := self._info()["size"]) is None:

@@ -2,7 +2,8 @@
 
 import mmap
 import tempfile
-from typing import IO
+from itertools import pairwise
+from typing import IO, Any
 
 import numpy as np
 
@@ -13,15 +14,15 @@ _IN_MEMORY_BYTES = 2**24
 
 
 class Spool:
-    def __init__(self, dtype: type) -> None:
-        self._dtype, self._size = dtype, 0
+    def __init__(self, dtype: Any, may_spill: bool = True) -> None:
+        self._dtype, self._size, self._may_spill = dtype, 0, may_spill
         self._parts: list[np.ndarray] = []
         self._file: IO[bytes] | None = None
 
     def append(self, values: np.ndarray) -> None:
         self._parts.append(values.reshape(-1))
         self._size += values.nbytes
-        if self._size <= _IN_MEMORY_BYTES:
+        if self._size <= _IN_MEMORY_BYTES or not self._may_spill:
             return
         try:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
@@ -36,6 +37,8 @@ class Spool:
 
     def finish(self, access: int = mmap.ACCESS_READ) -> np.ndarray:
         """All values, flat."""
+        if self._file is None and len(self._parts) == 1 and not self._may_spill:
+            return self._parts[0]
         if self._file is None:
             return np.concatenate([np.empty(0, self._dtype), *self._parts])
         with self._file:
@@ -56,3 +59,32 @@ class StringSpool:
 
     def finish(self) -> Strings:
         return Strings(self._offsets.finish(), self._text.finish())
+
+
+class ArrowSpool:
+    """Batches of Arrow arrays, each known by a number. Their types may differ between batches."""
+
+    def __init__(self) -> None:
+        self._bytes, self._ends = Spool(np.uint8), [0]
+
+    def append(self, arrays: dict[int, Any]) -> None:
+        import pyarrow as pa
+
+        batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(map(str, arrays)))
+        parts = [batch.schema.serialize(), batch.serialize()]
+        if any(pa.types.is_dictionary(kind) or kind.num_fields for kind in batch.schema.types):
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
+                writer.write_batch(batch)  # slower, but it writes dictionaries too
+            parts = [sink.getvalue()]
+        for part in parts:
+            self._bytes.append(np.frombuffer(part, np.uint8))
+        self._ends.append(self._ends[-1] + sum(map(len, parts)))
+
+    def finish(self) -> list[dict[int, Any]]:
+        import pyarrow as pa
+
+        content = pa.py_buffer(self._bytes.finish())
+        batches = (next(pa.ipc.open_stream(content[a:b])) for a, b in pairwise(self._ends))
+        return [
+            dict(zip(map(int, each.schema.names), each.columns, strict=True)) for each in batches
+        ]

@@ -1,20 +1,26 @@
-"""Ids and attributes: one value for each row, from memory or from a file."""
+"""Ids, labels and attributes: one value for each row, from memory or from a file."""
 
-import os
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hashindex.errors import InputError
-from hashindex.sources.detection import format_of, open_matrix
+from hashindex.sources.detection import TABLES, Origin, open_matrix, open_table, origin_of
 from hashindex.sources.formats.packing import Packing
-from hashindex.sources.io.addresses import is_path, locate
-from hashindex.sources.io.files import File
-from hashindex.sources.tables.roles import plain
-from hashindex.sources.tables.values import ID_ROLES, column_of
+from hashindex.sources.io.addresses import is_path
+from hashindex.sources.tables.clues import column_list, column_number, id_columns, plain
+from hashindex.sources.tables.layout import Purpose
+from hashindex.sources.tables.values import ID_ROLES, column_of, integers_or_strings
 from hashindex.strings import Column, Strings
+
+if TYPE_CHECKING:
+    from hashindex.sources.tables.table import Table
+
+_LABEL_NAMES = ("labels", "label", "class", "category", "target")
+_ARRAY_LIBRARIES = ("zarr", "h5py", "xarray")
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class ColumnFile:
     """A column in a file, for `ids`, `attributes`, `allow` or `labels`. A bare path works too.
 
     Args:
-        path: a path, a URL or a binary stream.
+        path: a file, a URL, or a folder or glob of shards.
         column: a column of a table, by name or by number from 1, or an array of a Zarr group or
             an HDF5 file. By default the one with the attribute's name, or that of the ids.
         as_text: keep the values as strings even if all are numbers.
@@ -36,105 +42,127 @@ class ColumnFile:
 
 
 def open_column(values: Any, name: str, *, as_text: bool = False) -> Column:
-    """A list, an array, a pandas or Arrow column or a file, as numbers or strings.
+    """Ids or labels, as numbers or strings with none missing.
 
     Args:
-        values: a str is a path.
-        name: what the values are for, in messages. In a table, the column of this name is read.
+        values: a list, an array, a pandas or Arrow column, a `ColumnFile` or a path.
+        name: what the values are for: one of `ID_ROLES`, or the title of their column.
         as_text: keep a text file's values as strings even if all are numbers, and write other
             sources' integers as strings.
     """
-    column, allow_missing_chunks = None, False
-    if isinstance(values, ColumnFile):
-        column, allow_missing_chunks = values.column, values.allow_missing_chunks
-        values, as_text = values.path, as_text or values.as_text
-    if isinstance(values, str) and _is_absent(values):
-        raise InputError(
-            f"{values} does not exist; give {name} as the path of a file that lists the values, "
-            "or in Python as a list, even of one"
-        )
-    if is_path(values):
-        values = _from_file(locate(values), name, column, as_text, allow_missing_chunks)
-    elif hasattr(values, "readable"):
-        values = _from_text(values, "the input", name, column, as_text, table=False)
-    elif type(values).__module__.startswith(("zarr", "h5py", "xarray")):
-        values = _whole(values, column, allow_missing_chunks)
-    found = column_of(values, name)
+    if file := column_file(values, as_text):
+        as_text = file.as_text
+        if table := table_of([file], [name]):
+            position = position_in(table, file, name)
+            if name in ID_ROLES and not as_text:
+                return ids_at(table, position, name)
+            (values,) = typed_columns(table, [position], [name], [as_text])
+        else:
+            values = array_values(file)
+    found = _as_column(values, name)
     if as_text and isinstance(found, np.ndarray) and (found.dtype == np.int64 or not len(found)):
         return Strings.of_integers(found)
     return found
 
 
-def titles_among(path: Any, wanted: Sequence[str]) -> list[str]:
-    """Those of the wanted titles that a file's header has, if it is a table of several columns."""
-    file, rows = locate(path), []
-    if (form := format_of(file)) == "parquet":
-        from hashindex.sources.tables.parquet import titles_in
-
-        rows = [titles_in(file)]
-    elif form == "text":
-        from hashindex.sources.tables.text_columns import top_rows_in
-
-        with file.reading("text", OSError), file.open() as stream:
-            rows = top_rows_in(stream, file.name)
-    for row in rows:
-        titles = set(map(plain, row)) - {""}
-        if len(titles) > 1 and (found := [title for title in wanted if plain(title) in titles]):
-            return found
-    return []
+def column_file(values: Any, as_text: bool) -> ColumnFile | None:
+    """Where the values are to be read from; None if they are in memory."""
+    if isinstance(values, ColumnFile):
+        return replace(values, as_text=as_text or values.as_text)
+    is_stored = type(values).__module__.startswith(_ARRAY_LIBRARIES)
+    if is_path(values) or is_stored or hasattr(values, "readable"):
+        return ColumnFile(values, as_text=as_text)
+    return None
 
 
-def require_length(column: Column, name: str, n_rows: int) -> None:
-    if len(column) != n_rows:
-        raise InputError(
-            f"{name} has {len(column):,} values for {n_rows:,} rows; give one for each"
+def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> "Table | None":
+    """The table in which these columns lie, or None if their file holds arrays."""
+    origin = _origin(files[0], names[0])
+    if origin.form not in TABLES:
+        return None
+    titles = [*more]
+    for file, name in zip(files, names, strict=True):
+        usual = (
+            ["ids", "left"] if name in ID_ROLES else _LABEL_NAMES if name == "labels" else [name]
         )
+        titles += usual if file.column is None else [str(file.column)]
+    is_table = any(file.column is not None for file in files)
+    is_table |= getattr(origin.parts[0], "suffix", "") in (".csv", ".tsv")
+    return open_table(origin, Purpose(titles, has_rows=False, is_table=is_table))
 
 
-def _is_absent(path: str) -> bool:
-    return "://" not in path and not os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+def position_in(table: "Table", file: ColumnFile, name: str) -> int:
+    """The column that was asked for, or else the one that suits the values' name."""
+    titles, wanted = table.titles, file.column
+    if len(titles) == 1 and (wanted is None or not titles[0]):
+        return 0 if wanted is None else column_number(wanted, titles, table.name)
+    if wanted is not None or plain(name) in map(plain, titles):
+        return column_number(name if wanted is None else wanted, titles, table.name)
+    found = id_columns(titles) if name in ID_ROLES else []
+    if name == "labels":
+        found = [i for i, title in enumerate(titles) if plain(title) in _LABEL_NAMES]
+    if len(found) != 1:
+        raise InputError(
+            f"{table.name} has several columns; choose one as FILE:COLUMN, or as "
+            f"ColumnFile(path, column), from {column_list(titles)}"
+        )
+    return found[0]
 
 
-def _from_file(
-    file: File, name: str, column: str | int | None, as_text: bool, allow_missing: bool
-) -> Any:
-    form = format_of(file)
-    if form == "parquet":
-        from hashindex.sources.tables.parquet import read_column
+def ids_at(table: "Table", position: int, name: str) -> Column:
+    ids = _as_column(table.columns([position])[0], name)
+    return integers_or_strings(ids) if table.is_text and isinstance(ids, Strings) else ids
 
-        return read_column(file, name, column)
-    if form == "json":
-        import json
 
-        with file.reading("JSON"), file.open() as stream:
+def typed_columns(
+    table: "Table", positions: Sequence[int], names: Sequence[str], as_text: Sequence[bool]
+) -> list[Any]:
+    """Columns as Arrow's chunked arrays. Text becomes what it spells, unless it is to stay text."""
+    from hashindex.sources.tables.arrow import is_text
+    from hashindex.sources.tables.text_values import typed
+
+    return [
+        typed(column, name, table.has_decimal_commas, times_only=not table.is_untyped)
+        if table.is_text and is_text(column.type) and not stays
+        else column
+        for column, name, stays in zip(table.columns(positions), names, as_text, strict=True)
+    ]
+
+
+def array_values(file: ColumnFile) -> Any:
+    """A JSON list, or a stored array. What its attributes mark as missing is masked."""
+    origin = _origin(file, "the values")
+    if origin.form == "json":
+        with origin.parts[0].reading("JSON"), origin.parts[0].open() as stream:
             return json.load(stream)
-    if form != "text":
-        return _whole(file, column, allow_missing)
-    with file.reading("text", OSError), file.open() as stream:
-        table = file.suffix in (".csv", ".tsv")
-        return _from_text(stream, file.name, name, column, as_text, table)
-
-
-def _from_text(
-    stream: Any, file: str, name: str, column: str | int | None, as_text: bool, table: bool
-) -> Column:
-    from hashindex.sources.tables import text_columns
-
-    strings = text_columns.read_text_column(stream, file, name, column, table)
-    if as_text:
-        return strings
-    if name in ID_ROLES:
-        return text_columns.integers_or_strings(strings, name)
-    return text_columns.numbers_or_strings(strings, name)
-
-
-def _whole(source: Any, array: str | int | None, allow_missing: bool) -> np.ndarray:
-    matrix = open_matrix(source, None if array is None else str(array), None, allow_missing)
+    array = None if file.column is None else str(file.column)
+    matrix = open_matrix(origin, array, file.allow_missing_chunks)
     if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
         raise InputError(f"{matrix.name} has shape {matrix.shape}; give one value for each row")
     stored = matrix.read(0, matrix.shape[0])
     if stored.dtype.kind not in "iuf":
         return stored
     packing = Packing(matrix)
-    values, missing = packing.unpack(stored), packing.is_missing(stored)
-    return np.where(missing, np.nan, values) if missing.any() else values
+    return np.ma.masked_array(packing.unpack(stored), packing.is_missing(stored))
+
+
+def require_length(column: Any, name: str, n_rows: int) -> None:
+    if len(column) != n_rows:
+        raise InputError(
+            f"{name} has {len(column):,} values for {n_rows:,} rows; give one for each"
+        )
+
+
+def _origin(file: ColumnFile, name: str) -> Origin:
+    advice = f"give {name} as the path of a file that lists the values, or in Python as a list"
+    return origin_of(file.path, None, f"{advice}, even of one")
+
+
+def _as_column(values: Any, name: str) -> Column:
+    if not type(values).__module__.startswith(("pyarrow", "polars")):
+        return column_of(values, name)
+    from hashindex.sources.tables import arrow
+
+    if not hasattr(values := arrow.from_values(values, name), "null_count"):
+        raise InputError(f"{name} must be one Arrow column, not a {type(values).__name__}")
+    return arrow.to_column(getattr(values, "chunks", [values]), name)

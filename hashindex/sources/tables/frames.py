@@ -1,70 +1,54 @@
-"""Data frames in memory, from pandas, Arrow or Polars, read as their Parquet files would be."""
+"""Data frames in memory: pandas', Polars' and Arrow's."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from hashindex.errors import InputError
-from hashindex.sources.matrix import Matrix, MemoryMatrix
-from hashindex.sources.tables.roles import NO_IDS, names_hashes, several_columns, typed_columns
-from hashindex.sources.tables.values import column_of
-from hashindex.strings import Column
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
+from hashindex.sources.tables.arrow import from_values
+from hashindex.sources.tables.table import HEAD_ROWS, Batch, Table, pandas_index, rows_from
 
-_NAME = "the data frame"
-
-
-def is_frame(source: Any) -> bool:
-    return type(source).__name__ in ("DataFrame", "Table") and hasattr(source, "columns")
+_BATCH_BYTES = 2**24
 
 
-def open_frame(frame: Any, wanted: str | int | None, id_column: str | int | None) -> Matrix:
-    """One column of vectors or hashes, or else a column for each dimension."""
-    keys = list(getattr(frame, "column_names", frame.columns))
-    titles, columns = list(map(str, keys)), [np.asarray(frame[key]) for key in keys]
-    lists = [i for i, column in enumerate(columns) if _holds_lists(column)]
-    kinds = [column.dtype.kind for column in columns]
-    # A column of floats holds neither ids nor hashes, whatever its title.
-    hints = ["" if kind == "f" else title for kind, title in zip(kinds, titles, strict=True)]
-    is_guessed = wanted is None and id_column is None
-    found, table = typed_columns(_NAME, hints if is_guessed else titles, lists, wanted, id_column)
-    others = [i for i in range(len(keys)) if i != table.id_position]
-    other_kinds = {kinds[i] for i in others}
-    are_dimensions = "f" in other_kinds or (len(others) > 1 and not any(map(names_hashes, titles)))
-    dimensions = None
-    if wanted is None and are_dimensions and other_kinds <= set("biuf"):
-        values = np.stack([columns[i] for i in others], axis=1)
-        dimensions = tuple(titles[i] for i in others)
-    elif len(found) == 1:
-        values = as_array(columns[found[0]])
-        values = values[:, None] if kinds[found[0]] == "f" else values
-    else:
-        raise several_columns(_NAME, titles)
-    matrix = MemoryMatrix(values, _NAME)
-    matrix.table, matrix.dimension_titles = table._replace(titles=titles), dimensions
-    if table.id_position is not None:
-        matrix.ids = column_of(frame[keys[table.id_position]], f"the ids in {_NAME}")
-    elif id_column not in NO_IDS:
-        matrix.ids = names_in_index(frame)
-    return matrix
+class Frame(Table):
+    """A column is converted only when it is wanted."""
 
+    name = "the data frame"
 
-def names_in_index(source: Any) -> Column | None:
-    """The index of a pandas object, if it is distinct strings."""
-    index: Any = getattr(source, "index", None)
-    is_names = getattr(index, "inferred_type", "") == "string" and index.is_unique
-    return column_of(index, "the index") if is_names else None
+    def __init__(self, frame: Any) -> None:
+        self.n_rows = len(frame)
+        if hasattr(frame, "iloc"):
+            frame = frame.to_frame() if frame.ndim == 1 else frame
+            self.titles = list(map(str, frame.columns))
+            self._columns = [column for _, column in frame.items()]
+            if frame.index.nlevels == 1:
+                self.index_position = len(self.titles)
+                self.titles.append(str(frame.index.name or ""))
+                self._columns.append(frame.index.to_series())
+        else:
+            table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
+            self.titles, self.index_position, counted = pandas_index(table.schema)
+            self._columns = [*table.columns, *([counted] if counted else [])]
+        self.head = [self._part(i, 0, HEAD_ROWS) for i in range(len(self.titles))]
 
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        size = rows_within(
+            _BATCH_BYTES * HEAD_ROWS, sum(self.head[i].nbytes for i in positions) + 1
+        )
+        for start, stop in spans(self.n_rows, size):
+            yield Batch(
+                [self._part(i, start, stop) for i in positions], rows_from(start, self.name)
+            )
 
-def as_array(source: Any) -> np.ndarray:
-    """Any array-like. A column that holds a vector in each element becomes a matrix."""
-    try:
-        values = np.asarray(source)
-        return np.stack(list(values)) if _holds_lists(values) else values
-    except ValueError:
-        raise InputError("the rows differ in length; give a matrix") from None
+    def columns(self, positions: Sequence[int]) -> list[Any]:
+        return [pa.chunked_array([self._part(i, 0, self.n_rows)]) for i in positions]
 
-
-def _holds_lists(values: np.ndarray) -> bool:
-    if values.dtype != object or values.ndim != 1 or not len(values):
-        return False
-    return isinstance(values[0], np.ndarray | list) and np.asarray(values[0]).dtype.kind in "biuf"
+    def _part(self, position: int, start: int, stop: int) -> Any:
+        column = self._columns[position]
+        part = from_values(getattr(column, "iloc", column)[start:stop], self.name)
+        if isinstance(part, pa.ChunkedArray):
+            return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
+        return part

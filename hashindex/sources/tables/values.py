@@ -1,13 +1,16 @@
 """A column of values in memory, kept exactly or refused."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_TEXT_BYTES
 from hashindex.runtime.threads import spans
+from hashindex.sources.io.spool import Spool
 from hashindex.strings import Column, Strings
 
 ID_ROLES = ("ids", "allow", "delete")  # the names under which a column holds ids
@@ -20,10 +23,6 @@ def column_of(values: Any, name: str) -> Column:
     """Values in memory as int64, float32, float64 or strings."""
     if isinstance(values, Strings):
         return checked_strings(values, name)
-    if type(values).__module__.startswith("pyarrow"):
-        from hashindex.sources.tables.parquet import arrow_column
-
-        return arrow_column(values, name)
     if isinstance(values, range):
         values = np.arange(values.start, values.stop, values.step)
     if np.ma.is_masked(values):
@@ -97,9 +96,10 @@ def _from_list(values: list[Any], name: str) -> Column:
                 )
         return np.array(values, np.float64)
     if kinds == {"bytes"}:
-        return _from_text([value.decode("utf-8", "surrogateescape") for value in values], name)
-    if kinds <= {"str", "path"}:
-        return _from_text(list(map(str, values)) if "path" in kinds else values, name)
+        values = [value.decode("utf-8", "surrogateescape") for value in values]
+    if kinds == {"bytes"} or kinds <= {"str", "printed"}:
+        texts = list(map(str, values)) if "printed" in kinds else values
+        return checked_strings(encoded(texts, name), name)
     # pandas marks a missing string with NaN.
     listed = [_kind(type(v)) if not (type(v) is float and v != v) else None for v in values]
     row = (
@@ -125,15 +125,32 @@ _KINDS: dict[str, Any] = {
     "float": (float, np.float32, np.float16),
     "str": str,
     "bytes": bytes,
-    "path": PurePath,
+    "printed": (PurePath, UUID),
 }
 
 
-def _from_text(values: list[str], name: str) -> Strings:
+def encoded(values: Sequence[str], name: str) -> Strings:
     if not _survives("\0".join(values)):
         row = next(row for row, value in enumerate(values) if not _survives(value))
         raise InputError(f"row {row:,} of {name} has a lone surrogate, which UTF-8 cannot hold")
-    return checked_strings(Strings.from_list(values), name)
+    return Strings.from_list(values)
+
+
+def integers_in(strings: Strings) -> np.ndarray | None:
+    """Integers if each value is written just as one prints, so that "007" stays a string."""
+    from hashindex.kernels.text.parsing import parse_integers
+
+    values = np.empty(len(strings), np.int64)
+    return values if parse_integers(strings.text, strings.offsets, False, values) < 0 else None
+
+
+def integers_or_strings(strings: Strings) -> Column:
+    integers = Spool(np.int64)
+    for start, stop in spans(len(strings), ROWS_AT_ONCE):
+        if (part := integers_in(strings[start:stop])) is None:
+            return strings
+        integers.append(part)
+    return integers.finish()
 
 
 def _survives(value: str) -> bool:

@@ -6,12 +6,20 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from hashindex.errors import InputError
+from hashindex.sources.io.files import File
 
 _BLOCK_BYTES = 2**20
 
 
-def json_items(stream: IO[bytes], name: str) -> Iterator[Any]:
+def json_items(file: File) -> Iterator[Any]:
     """The members of an object as tuples of pairs, which keep a repeated name; or lists."""
+    file.require_unchanged()
+    with file.reading("JSON", (OSError, UnicodeError, RecursionError)), file.open() as stream:
+        yield from _parts(stream, file.name)
+    file.require_unchanged()
+
+
+def _parts(stream: IO[bytes], name: str) -> Iterator[Any]:
     text, line = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8), 1
     opening = text.lstrip()[:1]
     closing = {b"{": b"}", b"[": b"]"}.get(opening, b"")

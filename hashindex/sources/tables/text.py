@@ -1,0 +1,153 @@
+"""Tables in text, parsed by pyarrow a block of lines at a time, and only once."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+import pyarrow as pa
+
+from hashindex.errors import InputError, LimitError
+from hashindex.limits import MAX_TABLE_LINE_BYTES
+from hashindex.runtime.threads import run_tasks, thread_count
+from hashindex.sources.io.files import File
+from hashindex.sources.io.spool import ArrowSpool
+from hashindex.sources.tables.arrow import joined
+from hashindex.sources.tables.delimited import Block, Delimited, count_of, whole_rows
+from hashindex.sources.tables.json_lines import JsonLines
+from hashindex.sources.tables.layout import Purpose
+from hashindex.sources.tables.table import Batch, Table, require_same_titles
+
+_BLOCK_BYTES = 2**20
+_MOST_THREADS = 4  # each holds a few blocks' worth of memory
+_JSON_START = re.compile(rb'(\s*#.*\n)*[\s\[]*\{\s*"')
+
+Input = File | IO[bytes]
+
+
+class TextTable(Table):
+    """One file or stream, or shards. A pass over some columns keeps the others for later."""
+
+    is_text = True
+
+    def __init__(self, inputs: Sequence[Input], name: str, purpose: Purpose) -> None:
+        self.name, self._inputs, self._purpose = name, inputs, purpose
+        blocks = _blocks(inputs[0], _name_of(inputs[0], name))
+        first = next(blocks)
+        self._form = form = _form_of(first, purpose)
+        self._started: Iterator[Block] | None = chain([first], blocks)
+        self.titles, self.head = form.titles, form.head
+        self.is_untyped, self.has_decimal_commas = form.is_untyped, form.has_decimal_commas
+        self.index_position = 0 if any(self.titles) and not self.titles[0] else None
+        self._kept: list[dict[int, Any]] | None = None
+        self._passed: Sequence[int] = ()
+        self._flaws: dict[int, InputError] = {}  # of the columns that were kept
+
+    def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        spool, is_first = ArrowSpool(), self._kept is None
+        threads = min(thread_count(None), _MOST_THREADS)
+        for parsed in run_tasks(self._tasks(), threads):
+            batch, others = self._split(parsed, positions)
+            if is_first:
+                spool.append(others)
+            yield batch
+        if is_first:
+            self._kept, self._passed = spool.finish(), positions
+
+    def batch_of(self, block: Block, positions: Sequence[int]) -> Batch:
+        """Other lines, read in this table's form."""
+        self._flaws.clear()
+        return self._split(self._form.parse(block), positions)[0]
+
+    def load(self) -> None:
+        if self._kept is None:
+            for _ in self.batches([]):
+                pass
+
+    def columns(self, positions: Sequence[int]) -> list[Any]:
+        self.load()
+        for position in self._flaws.keys() & positions:
+            raise self._flaws[position]
+        if not set(positions).isdisjoint(self._passed):
+            return super().columns(positions)
+        return [
+            joined([part.get(i, pa.nulls(len(part[-1]))) for part in self._kept or ()])
+            for i in positions
+        ]
+
+    def _split(self, parsed: Any, positions: Sequence[int]) -> tuple[Batch, dict[int, Any]]:
+        columns = self._form.by_position(parsed.columns)
+        self._flaws = parsed.flaws | self._flaws
+        for position in positions:
+            # A lone column of hashes can do without the others, and is checked by its own values.
+            if position in self._flaws and (len(positions) > 1 or not self._purpose.has_rows):
+                raise self._flaws[position]
+        absent = pa.nulls(parsed.n_rows)
+        wanted = [columns.get(position, absent) for position in positions]
+        others = {i: column for i, column in columns.items() if i not in positions}
+        return Batch(wanted, parsed.place), others | {-1: absent}
+
+    def _tasks(self) -> Iterator[Any]:
+        for number, each in enumerate(self._inputs):
+            blocks, self._started = self._started, None
+            if blocks is None and not isinstance(each, File):
+                raise InputError(f"{self.name} can be read only once; save it as a file")
+            blocks = blocks or _blocks(each, _name_of(each, self.name))
+            first, form = next(blocks), self._form
+            if number and not first.text.startswith(form.heading):
+                form = _form_of(first, self._purpose)
+                if first.text.strip():
+                    require_same_titles(first.name, form.titles, self.titles)
+            line = first.line + _count_lines(form.heading)
+            first = Block(first.text[len(form.heading) :], line, first.name)
+            yield from (partial(form.parse, block) for block in chain([first], blocks))
+
+
+def _name_of(source: Input, name: str) -> str:
+    return source.name if isinstance(source, File) else name
+
+
+def _form_of(block: Block, purpose: Purpose) -> Delimited | JsonLines:
+    if b"\0" in block.text[:1024]:
+        raise InputError(
+            f"{block.name} is not UTF-8 text; save it as UTF-8, or give a binary file its usual "
+            "ending, such as .npy"
+        )
+    return JsonLines(block) if _JSON_START.match(block.text) else Delimited(block, purpose)
+
+
+def _blocks(source: Input, name: str) -> Iterator[Block]:
+    """Whole rows, of which there is at least one block."""
+    if isinstance(source, File):
+        source.require_unchanged()
+        with source.reading("text", OSError), source.open() as stream:
+            yield from _blocks(stream, name)
+        source.require_unchanged()
+        return
+    if not isinstance(text := source.read(_BLOCK_BYTES), bytes):
+        raise InputError(f"{name} is open as text; open it in binary mode")
+    text, line = text.removeprefix(codecs.BOM_UTF8), 1
+    has_quotes = not _JSON_START.match(text)
+    while more := source.read(_BLOCK_BYTES):
+        if cut := whole_rows(text, has_quotes):
+            yield Block(rows := text[:cut], line, name)
+            line += _count_lines(rows)
+        elif len(text) > MAX_TABLE_LINE_BYTES:
+            raise _too_long(line, name)
+        text = text[cut:] + more
+    if len(text) > MAX_TABLE_LINE_BYTES and not whole_rows(text[:MAX_TABLE_LINE_BYTES], has_quotes):
+        raise _too_long(line, name)
+    yield Block(text if text.endswith(b"\n") else text + b"\n", line, name)
+
+
+def _count_lines(text: bytes) -> int:
+    return count_of(text, b"\n") + (b"\r" in text and count_of(text, b"\r") - text.count(b"\r\n"))
+
+
+def _too_long(line: int, name: str) -> LimitError:
+    return LimitError(
+        f"line {line:,} of {name} is longer than the limit of {MAX_TABLE_LINE_BYTES:,} bytes; "
+        "give one row on each line, and close every quote"
+    )
