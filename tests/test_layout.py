@@ -2,6 +2,8 @@
 
 import ast
 import tomllib
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -29,12 +31,36 @@ SOLE_USER = {"numba": "kernels", "llvmlite": "kernels", "click": "cli"}
 FILES = sorted([*(ROOT / "hashindex").rglob("*.py"), *(ROOT / "cli").glob("*.py")])
 
 
+def module_name(path):
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    name = ".".join(parts).removesuffix(".__init__")
+    return name if parts[0] == "hashindex" else f"hashindex.{name}"
+
+
 def imported_modules(path):
+    """Wherever the import stands, in a function or under TYPE_CHECKING too."""
+    package = module_name(path.with_name("__init__.py"))
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    modules, graph = {module_name(path): path for path in FILES}, {}
+    for name, path in modules.items():
+        # What is imported is a module, or else a name in one.
+        targets = {
+            target if target in modules else target.rpartition(".")[0]
+            for target in imported_modules(path)
+        }
+        graph[name] = targets & modules.keys()
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
 def test_imports_point_down():
