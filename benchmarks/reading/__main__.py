@@ -130,7 +130,7 @@ def table_cases(n_rows: int) -> Iterator[Case]:
         pa.dataset.dataset(folder, format=form).to_table()
 
     few = vectors[: len(vectors) // 10]
-    for file, title, table, expected, write, read in [
+    for file, title, rows, expected, write, read in [
         ("t.csv", "CSV", hashes, codes, pa.csv.write_csv, pa.csv.read_csv),
         ("t.jsonl", "JSON lines", hashes, codes, write_records, pa.json.read_json),
         ("t.parquet", "Parquet", hashes, codes, pq.write_table, pq.read_table),
@@ -140,19 +140,19 @@ def table_cases(n_rows: int) -> Iterator[Case]:
             (
                 f"{form}-shards",
                 f"{SHARDS:,} {title} shards",
-                table,
+                rows,
                 expected,
                 partial(write_shards, write, form),
                 partial(read_shards, form),
             )
-            for form, title, table, expected, write in [
+            for form, title, rows, expected, write in [
                 ("csv", "CSV", hashes, codes, pa.csv.write_csv),
                 ("parquet", "Parquet", embeddings, vectors, pq.write_table),
             ]
         ),
     ]:
         title += f" of {'hashes' if expected is codes else 'vectors'}, ids and 3 attributes"
-        yield Case(file, title, expected, partial(write, table), "pyarrow", read, tuple(details))
+        yield Case(file, title, expected, partial(write, rows), "pyarrow", read, tuple(details))
 
 
 def vector_cases(n_rows: int) -> Iterator[Case]:
