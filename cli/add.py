@@ -7,7 +7,7 @@ import click
 import hashindex as hi
 
 from . import images, options
-from .inputs import Reading
+from .inputs import Reading, own_columns
 from .status import count, progress_bars, report
 
 
@@ -45,7 +45,7 @@ def add(
     reading = Reading(**reading_options)
     with hi.open(path, threads=threads, max_memory=max_memory, lock_timeout=lock_timeout) as index:
         hashes = images.hashed_for(index, [source], threads)
-        rows = hashes or reading.open_for(index, source)
+        rows = hashes or reading.open_for(index, source, own_columns(attributes))
         columns = reading.attributes(
             attributes, source, () if index.image_hash else index.attributes
         )

@@ -52,13 +52,14 @@ class Reading:
         source = sys.stdin.buffer if source == STDIN else source
         return hi.open_codes(source, **self.code_options(n_bits, strict) | self._array_options)
 
-    def open_for(self, index: Any, argument: str) -> "Source":
+    def open_for(self, index: Any, argument: str, attributes: Sequence[str] = ()) -> "Source":
         """Rows to add to an index or to search it with."""
         from hashindex.sources.open import is_hex
 
         if is_hex(argument):
             self._check_typed_code(argument, index.n_bits)
         beside = index.hasher.intake_.beside(index.attributes) if index.hasher else []
+        beside += attributes
         if index.hasher is None or self.kind_of(argument, beside) == "codes":
             return self.open_codes(argument, index.n_bits)
         return self.open_vectors(argument, beside)

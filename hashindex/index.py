@@ -482,11 +482,12 @@ class Index:
             >>> index.add(["0fff", "ffff"]).tolist()
             [1, 2]
         """
+        from hashindex.writing.attributes import listed_names
         from hashindex.writing.identifiers import label_rows
         from hashindex.writing.updating import add_rows
 
         with self._writing() as (writer, view), ExitStack() as stack:
-            opened = view.open_rows(source, to_index=True)
+            opened = view.open_rows(source, True, listed_names(attributes))
             writer.before_commit = stack.enter_context(watched(opened))
             resources = self._resources(progress, executor)
             manifest, rows = label_rows(view.snapshot.manifest, opened, ids, attributes, resources)

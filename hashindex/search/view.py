@@ -1,6 +1,6 @@
 """A snapshot as queries see it: its hasher, and the engines of each recent filter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import is_
 from typing import Any
 
@@ -73,15 +73,18 @@ class View:
             )
         return other
 
-    def open_rows(self, rows: Any, to_index: bool = False) -> Source:
+    def open_rows(
+        self, rows: Any, to_index: bool = False, attributes: Sequence[str] = ()
+    ) -> Source:
         """Queries or new rows: vectors for an index with a hasher, unless opened as codes."""
         if kind := self.snapshot.manifest.image_hash:
             rows = in_kind_of_index(rows, kind, self.n_bits, self.threads, to_index)
         if self.hasher is None or (isinstance(rows, Source) and rows.kind == "codes"):
             return open_codes(rows, n_bits=self.n_bits, strict=True)
-        if (intake := self.hasher.intake_).columns:
-            rows = open_vectors(rows, attributes=intake.beside(self.snapshot.manifest.attributes))
-        return self.hasher.open_rows(rows, to_index=to_index)
+        manifest, intake = self.snapshot.manifest, self.hasher.intake_
+        if attributes or intake.columns:
+            rows = open_vectors(rows, attributes=[*attributes, *intake.beside(manifest.attributes)])
+        return self.hasher.open_rows(rows, to_index=to_index and not manifest.is_unlearned)
 
     @property
     def centre(self) -> np.ndarray | None:

@@ -16,6 +16,7 @@ from hashindex.sources.vectors import finite_float32
 
 _SAMPLE_RUNS, _RUN_ROWS, _SAMPLE_BYTES = 8, 64, 2**25
 _LEAST_GAIN = 4  # how many times shorter a centre must make the rows
+_LONE_ROW_SPREAD = 256  # is assumed where no rows differ: above embeddings, below coordinates
 # A row is blurred if rounding moves it by over this share of the way to its k-th nearest.
 _MOST_ROUNDING, _NEIGHBOR, _MOST_BLURRED = 1 / 32, 8, 0.1
 
@@ -30,6 +31,7 @@ class Intake(NamedTuple):
             return cls(None, source.dimension_titles)
         centre = np.median(rows, axis=0)
         before, after = (np.median(abs(each).max(axis=1)) for each in (rows, rows - centre))
+        after = after or _LONE_ROW_SPREAD
         return cls(centre if before > _LEAST_GAIN * after else None, source.dimension_titles)
 
     def beside(self, attributes: Iterable[str]) -> list[str]:

@@ -59,7 +59,7 @@ class ModelRecord:
     @classmethod
     def from_json(cls, fields: Any) -> "ModelRecord":
         count = fields["n_learned"]
-        n_learned = None if count is None else whole_number(count, "n_learned", 1, MAX_ROWS)
+        n_learned = None if count is None else whole_number(count, "n_learned", 0, MAX_ROWS)
         return cls(dict(fields["settings"]), Part.from_json(fields["part"]), n_learned)
 
 
@@ -97,6 +97,11 @@ class Manifest:
     id_column: str | None = None  # the title under which the first rows had their ids
     image_hash: str | None = None  # the kind of the codes, in an index of images
     format_version: int = FORMAT_VERSION  # as read; a commit always writes the newest
+
+    @property
+    def is_unlearned(self) -> bool:
+        """Whether an index of vectors started empty, and its first rows are yet to come."""
+        return self.model is not None and self.model.n_learned == 0
 
     @classmethod
     def from_json(cls, fields: Any) -> "Manifest":

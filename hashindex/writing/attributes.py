@@ -1,7 +1,9 @@
 """Reads the attributes of new rows as Arrow columns, and matches them to the rows."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -76,12 +78,16 @@ def read_attributes(
     """A value for each row: by id from another table that has ids, and otherwise in order."""
     found: dict[str, Any] = {}
     by_place: dict[Any, dict[str, ColumnFile]] = {}  # so that each table is read once
+    place_of = cache(_place_of)  # a thousand shards take a while to list
     for name, values in named.items():
         if file := reading.column_file(values, manifest.attributes.get(name) == "str"):
-            by_place.setdefault(_place_of(file.path), {})[name] = file
+            place = (place_of if is_path(file.path) or file.path is source else _place_of)(
+                file.path
+            )
+            by_place.setdefault(place, {})[name] = file
         else:
             found[name] = _chunked(values, name)
-    own_place = _place_of(source) if by_place else None
+    own_place = place_of(source) if by_place else None
     for place, files in by_place.items():
         if place == own_place and source.roles:
             found |= _from_table(source.roles.table, files, None)
@@ -126,7 +132,7 @@ def _place_of(given: Any) -> Any:
     listed = [addresses] if isinstance(addresses, str) else addresses
     if not listed or Path(listed[0]).is_fifo():
         return id(given)
-    return tuple(each if "://" in each else str(Path(each).resolve()) for each in listed)
+    return tuple(each if "://" in each else os.path.realpath(each) for each in listed)
 
 
 def _from_table(

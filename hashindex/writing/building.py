@@ -23,6 +23,7 @@ from hashindex.version import __version__
 from hashindex.writing.code_recall import CodeRecall
 from hashindex.writing.identifiers import label_rows
 from hashindex.writing.resources import Resources
+from hashindex.writing.retraining import placeholder_row
 from hashindex.writing.segments import write_model, write_segment
 from hashindex.writing.vectors import with_source
 
@@ -150,7 +151,7 @@ def _start(
     if hasher:
         n_learned = None if hasher.is_fitted else source.n_rows
         if not hasher.is_fitted:
-            build.resources.fit(hasher, source)
+            build.resources.fit(hasher, source if source.n_rows else placeholder_row(source.width))
         hasher.check_width(source.width)
         model = write_model(writer, hasher, n_learned)
         names.append(model.part.name)

@@ -8,12 +8,25 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.training import DEFAULT_ROWS
+from hashindex.sources.open import open_vectors
 from hashindex.sources.source import Source
 from hashindex.store.manifest import Manifest
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import KeptRows, Rows
 
 _GROWTH = 2  # between two fits, so that all of them together cost about twice the last
+
+
+def placeholder_row(width: int) -> Source:
+    """An index that starts empty has a model of this, so that it opens and searches as any does."""
+    return open_vectors(np.ones(width, np.float32))
+
+
+def first_fitted(hasher: Hasher, source: Source, resources: Resources) -> Hasher:
+    """The model of the first rows of an index that started empty."""
+    if source.kind != "vectors":
+        raise InputError("this index has learned no codes yet; add vectors first")
+    return resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), source)
 
 
 def is_outgrown(manifest: Manifest, n_rows: int) -> bool:

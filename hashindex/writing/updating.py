@@ -18,7 +18,7 @@ from hashindex.store.writer import Writer
 from hashindex.strings import Column
 from hashindex.writing import table_plan
 from hashindex.writing.resources import Resources
-from hashindex.writing.retraining import is_outgrown, refitted
+from hashindex.writing.retraining import first_fitted, is_outgrown, refitted
 from hashindex.writing.rows import KeptRows, NewRows, Rows
 from hashindex.writing.segments import write_model, write_segment
 from hashindex.writing.vectors import with_source
@@ -53,7 +53,11 @@ def add_rows(
             )
     kept = _without(snapshot, replaced)
     manifest = with_source(manifest, rows.source)
-    if rows.hasher and is_outgrown(manifest, _total([*kept, rows])):
+    if rows.hasher and manifest.is_unlearned:
+        hasher = first_fitted(rows.hasher, rows.source, resources)
+        manifest = replace(manifest, model=write_model(writer, hasher, rows.n_rows))
+        rows = replace(rows, hasher=hasher, source=hasher.open_rows(rows.source, to_index=True))
+    elif rows.hasher and is_outgrown(manifest, _total([*kept, rows])):
         _relearn(writer, manifest, rows.hasher, [*kept, rows], resources)
         return
     first, *others = rows.split(manifest.segment_rows)

@@ -118,3 +118,25 @@ def test_a_large_imagededup_file_is_read_a_part_at_a_time(tmp_path):
     assert peak < 40 * 2**20  # loaded whole, it takes over 60 MiB
     assert source.ids.tolist() == list(hashes)
     assert source.read(0, len(hashes)).tobytes().hex() == "".join(hashes.values())
+
+
+@pytest.mark.parametrize("rows", [ROWS, PLACES[:300]], ids=["float32", "far from the origin"])
+def test_an_index_of_vectors_starts_empty_and_learns_as_it_grows(tmp_path, rows):
+    hi.build(rows[:0], tmp_path / "i", store_vectors=True)
+    index = hi.open(tmp_path / "i")
+    assert len(index) == 0 and not list(next(index.iter_search(rows[0])).ids)
+    with pytest.raises(InputError, match="add vectors"):
+        index.add(hi.open_codes(np.zeros((1, index.n_bits // 8), np.uint8), n_bits=index.n_bits))
+    for part in np.split(rows, [1, 20]):
+        index.add(part)
+    assert np.array_equal(index.search(rows[:9], recall=1).ids, true_neighbors(rows, rows[:9])[1])
+    assert len(np.unique(index.hasher.transform(rows), axis=0)) > 250
+
+
+def test_an_empty_index_learns_from_its_first_rows_what_a_build_would(tmp_path):
+    np.save(tmp_path / "a.npy", PLACES)
+    built = hi.build(tmp_path / "a.npy", tmp_path / "i", hasher=hi.ITQ(2))
+    index = hi.build(np.empty((0, 2)), tmp_path / "j", hasher=hi.ITQ(2))
+    index.add(tmp_path / "a.npy")
+    assert np.array_equal(next(index.iter_codes())[1], next(built.iter_codes())[1])
+    assert index.search(PLACES[5], 1, rerank=900).ids.item() == 5

@@ -232,3 +232,14 @@ def test_hdf5_that_needs_other_files_is_refused_by_url(web, folder):
     for array in ("v", "linked"):
         with pytest.raises(InputError, match="other files"):
             hi.open_vectors(f"{web.url}/virtual.h5", array=array)
+
+
+def test_a_folder_or_a_glob_on_s3_is_one_source(s3, tmp_path):
+    for number, rows in enumerate(np.split(VECTORS, 12)):
+        table = pa.table({"id": range(10 * number, 10 * number + 10), "x": list(rows)})
+        pq.write_table(table, tmp_path / f"{number}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    s3fs.S3FileSystem(**s3).put(f"{tmp_path}/", "bucket/parts/", recursive=True)
+    check_rows(source := hi.open_vectors("s3://bucket/parts", storage_options=s3))
+    assert source.ids.tolist() == list(range(120))
+    assert hi.open_vectors("s3://bucket/parts/1*.parquet", storage_options=s3).n_rows == 30

@@ -19,6 +19,7 @@ from hashindex.strings import Strings
 
 _CODEC = "utf-8", "surrogateescape"
 _FEW_BYTES = 1_024  # are split sooner than pyarrow is set up
+_SIDES = np.array([[0], [1]])  # of an offset: a field's first byte, and the last of the one before
 _COMMENT = re.compile(rb"[\r\n]" + COMMENT.encode())
 _QUOTED = rb'(?<![^\r\n\t,;|])"(?:[^"]++|"")*+"'
 _WHOLE_ROWS = re.compile(rb'(?:(?:[^"\r\n]++|%s|(?<=[^\r\n\t,;|])")*+[\r\n])*+' % _QUOTED)
@@ -84,6 +85,8 @@ class Delimited:
 
     def _regular(self, text: bytes) -> list[Any] | None:
         """As pyarrow reads the text; None if it has what pyarrow would read otherwise than we."""
+        if len(self.titles) == 1 and (lines := _even_lines(text)):
+            return [from_column(lines)]
         separator, has_quotes = self._separator, b'"' in text
         if separator and b"#" in text and _COMMENT.search(b"\n" + text):
             return None
@@ -162,9 +165,24 @@ def count_of(text: bytes | memoryview, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
 
 
+def _even_lines(text: bytes) -> Strings | None:
+    """Lines of one length without punctuation, as most lists of hashes are, need no parsing."""
+    content, stride = np.frombuffer(text, np.uint8), text.find(b"\n") + 1
+    ending = b"\r\n" if text[stride - 2 : stride] == b"\r\n" else b"\n"
+    if (width := stride - len(ending)) < 1 or len(text) % stride:
+        return None
+    lines = content.reshape(-1, stride)
+    if np.count_nonzero(content < ord("0")) != len(lines) * len(ending):
+        return None
+    if any((lines[:, width + i] != byte).any() for i, byte in enumerate(ending)):
+        return None
+    values = lines[:, :width].view(f"V{width}").copy().view(np.uint8).reshape(-1)
+    return Strings(np.arange(0, len(values) + 1, width), values)
+
+
 def _is_padded(column: Any) -> bool:
     strings = to_strings(column)
-    if not len(strings.text):
+    if not len(strings.text) or strings.text.min() > ord(" "):
         return False
-    edges = (strings.text.take(strings.offsets - back, mode="clip") for back in (0, 1))
-    return any(((edge == ord(" ")) | (edge == ord("\t"))).any() for edge in edges)
+    edges = strings.text.take(strings.offsets - _SIDES, mode="clip")
+    return bool(((edges == ord(" ")) | (edges == ord("\t"))).any())
