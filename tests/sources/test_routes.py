@@ -379,6 +379,18 @@ def test_a_wholly_empty_column_changes_nothing(title):
     assert ids_of(hi.open_codes(saved("a.csv", f"{title},file,phash", *lines))) == NAMES
 
 
+def test_an_empty_column_of_ids_is_named():
+    with pytest.raises(InputError, match="no id in the column 'file'"):
+        hi.open_codes(saved("a.csv", "file,phash", f",{A}", f",{B}"))
+
+
+def test_a_bad_line_is_named_by_its_shard():
+    for number, last in enumerate([B, "oops", C]):
+        saved(f"{number}.csv", "id,hash", "", f"a{number},{A}", f"b{number},{last}")
+    with pytest.raises(InputError, match=r"line 4 of 1\.csv"):
+        hi.open_codes("*.csv")
+
+
 def test_a_listed_attribute_is_no_dimension():
     frame = pd.DataFrame(MANY, columns=list("wxyz")).assign(year=range(240))
     index = hi.build(frame[:200], "i", hasher=hi.LSH(32), attributes=["year"])

@@ -380,6 +380,7 @@ def test_objects_of_the_imagehash_package():
     [
         ("a.csv", "To delete\n\nid\na\nb\n", "ids", ["a", "b"]),
         ("a.csv", "# Exported today\n# by me\nid\na\nb\n", "ids", ["a", "b"]),
+        ("a.csv", 'To delete\n""\nid\na\nb\n', "ids", ["a", "b"]),
         ("a.csv", "sep=,\nid\na\nb\n", "ids", ["a", "b"]),
         ("a.csv", "a\nname\nb\n", "ids", ["a", "name", "b"]),
         ("a.txt", "label\ncat\ndog\n", "labels", ["cat", "dog"]),

@@ -26,7 +26,7 @@ class File(ABC):
 
     @property
     def suffix(self) -> str:
-        return Path(self.name).suffix.lower()
+        return os.path.splitext(self.name.rstrip("/"))[1].lower()  # noqa: PTH122 (asked of every shard)
 
     @abstractmethod
     def is_folder(self) -> bool:

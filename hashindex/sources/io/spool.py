@@ -10,7 +10,7 @@ import numpy as np
 from hashindex.errors import StorageError
 from hashindex.strings import Strings
 
-_IN_MEMORY_BYTES = 2**24
+_IN_MEMORY_BYTES = 2**22  # a table has a spool for each column that is read
 
 
 class Spool:

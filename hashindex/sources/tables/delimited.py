@@ -1,7 +1,7 @@
 """Parses blocks of delimited text into columns of strings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -34,8 +34,12 @@ class Block(NamedTuple):
     text: bytes  # whole rows
     line: int  # the number of the first
     name: str
+    parts: Sequence[tuple[int, "Block"]] = ()  # if small shards were joined: each one's first line
 
     def place(self, line: int) -> str:
+        for first, part in reversed(self.parts):
+            if first <= line:
+                return part.place(line - first)
         return f"line {self.line + line:,} of {self.name}"
 
 

@@ -116,7 +116,7 @@ def _list_layout(rows: list[Row], wanted: set[str], is_table: bool) -> Layout:
     values = [row.fields[0] for row in rows]
     for number, row in enumerate(rows[: 5 if is_table else 1]):
         is_marked = all(above.startswith(("# ", "sep=")) for above in values[:number])
-        is_apart = is_marked or row.line > rows[number - 1].line + 1
+        is_apart = is_marked or row.line > rows[number - 1].line + 1 or not values[number - 1]
         if is_apart and re.sub(r"[_ ]", "", values[number]).casefold() in headers:
             return Layout(None, row.fields, row.end)
     numbers = [bool(_VALUE.fullmatch(value)) for value in values]

@@ -176,10 +176,17 @@ def _row_columns(
     has_digits = any(digits_of(value) for c in columns for value in c.sample)
     if kind != "vectors" and not has_digits and not any(table.titles):
         return columns[:1]  # to be refused by its first line
-    what, option = ("vectors", "array") if kind == "vectors" else ("hashes", "column")
+    what = {"vectors": "vectors", "codes": "hashes", None: "hashes or vectors"}[kind]
+    odd = next((c for c in rest if c.kind not in _NUMBERS and kind != "codes"), None)
+    option = "array= (--array)" if kind == "vectors" else "column= (--column)"
     raise InputError(
-        f"no column of {table.name} looks like {what}, and its several columns are not all "
-        f"dimensions; choose with {option}= (--{option}) from {listing}"
+        f"no column of {table.name} looks like {what}"
+        + (
+            f", and of its several columns {odd.title or odd.position + 1!r} is no dimension"
+            if odd
+            else ""
+        )
+        + f"; choose with {option} from {listing}"
     )
 
 
@@ -213,13 +220,15 @@ def _hash_columns(table: Table, columns: list[_Column], n_bits: int | None) -> l
 
 
 def _titled_ids(table: Table, columns: Sequence[_Column]) -> list[_Column]:
+    """An empty column is the last resort, and is then refused by its name."""
     usable = [
         c
         for c in columns
         if c.kind in ("text", "integer", "bytes")
         or (c.kind == "float" and table.is_untyped and plain(c.title) in ID_NAMES[:2])
-        or (c.kind == "empty" and len(table.head[c.position]) == 1)
     ]
+    if not clues.id_columns([c.title for c in usable]):
+        usable = [c for c in columns if c.kind == "empty" and plain(c.title) in ID_NAMES]
     return [usable[i] for i in clues.id_columns([c.title for c in usable])]
 
 

@@ -4,7 +4,8 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import IO, Any
 
 import pyarrow as pa
@@ -90,19 +91,35 @@ class TextTable(Table):
         return Batch(wanted, parsed.place), others | {-1: absent}
 
     def _tasks(self) -> Iterator[Any]:
+        """Small shards are parsed together, since each task has a fixed cost."""
+        for form, pairs in groupby(self._formed_blocks(), itemgetter(0)):
+            parts: list[tuple[int, Block]] = []
+            size = line = 0
+            for _, block in chain(pairs, [(form, None)]):
+                if parts and (block is None or size + len(block.text) > _BLOCK_BYTES):
+                    text = b"".join(part.text for _, part in parts)
+                    yield partial(form.parse, Block(text, 0, self.name, parts))
+                    parts, size, line = [], 0, 0
+                if block is not None:
+                    line += _count_lines(parts[-1][1].text) if parts else 0
+                    parts.append((line, block))
+                    size += len(block.text)
+
+    def _formed_blocks(self) -> Iterator[tuple[Any, Block]]:
         for number, each in enumerate(self._inputs):
             blocks, self._started = self._started, None
             if blocks is None and not isinstance(each, File):
                 raise InputError(f"{self.name} can be read only once; save it as a file")
             blocks = blocks or _blocks(each, _name_of(each, self.name))
             first, form = next(blocks), self._form
+            if number and not first.text.strip():
+                continue
             if number and not first.text.startswith(form.heading):
                 form = _form_of(first, self._purpose)
-                if first.text.strip():
-                    require_same_titles(first.name, form.titles, self.titles)
+                require_same_titles(first.name, form.titles, self.titles)
             line = first.line + _count_lines(form.heading)
             first = Block(first.text[len(form.heading) :], line, first.name)
-            yield from (partial(form.parse, block) for block in chain([first], blocks))
+            yield from ((form, block) for block in chain([first], blocks))
 
 
 def _name_of(source: Input, name: str) -> str:
