@@ -60,7 +60,9 @@ def origin_of(
     if hasattr(source, "readable"):
         return Origin([source], "text", str(getattr(source, "name", "the stream")))
     library, kind = type(source).__module__.partition(".")[0], type(source).__name__
-    is_frame = kind in ("DataFrame", "Table", "RecordBatch") and library != "dask"
+    is_frame = kind in ("DataFrame", "Table", "RecordBatch")
+    if kind == "LazyFrame" or (is_frame and library.startswith("dask")):
+        raise InputError("the data frame is lazy; compute it, or write it to Parquet and give that")
     return Origin([source], "frame" if is_frame else library, f"the {library} object")
 
 

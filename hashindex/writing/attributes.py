@@ -12,7 +12,6 @@ import numpy as np
 from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_ATTRIBUTES
 from hashindex.runtime.threads import spans
-from hashindex.sources.detection import origin_of
 from hashindex.sources.io.addresses import common_location, is_path
 from hashindex.sources.io.spool import ArrowSpool
 from hashindex.sources.source import Source
@@ -127,8 +126,11 @@ def _place_of(given: Any) -> Any:
     given = given.path if isinstance(given, ColumnFile) else given
     if isinstance(given, Source):
         addresses = (given.location() or {}).get("source")
+    elif is_path(given):
+        origin = reading.column_origin(ColumnFile(given), "an attribute")
+        addresses = common_location(origin.parts)["source"]
     else:
-        addresses = common_location(origin_of(given).parts)["source"] if is_path(given) else None
+        addresses = None
     listed = [addresses] if isinstance(addresses, str) else addresses
     if not listed or Path(listed[0]).is_fifo():
         return id(given)

@@ -182,6 +182,7 @@ def test_the_command_line_builds_from_shards_and_adds_one():
         (pd.Index([7, 3, 5], name="id"), [7, 3, 5]),
         (pd.RangeIndex(10, 13, name="sku"), [10, 11, 12]),
         (pd.Index(NAMES), NAMES),
+        (pd.MultiIndex.from_arrays([[1, 1, 2], [1, 2, 1]]), None),
         (pd.Index([7, 3, 5]), None),  # what is left after a filter
     ],
 )
@@ -254,8 +255,8 @@ def test_an_attribute_keeps_its_values_and_its_gaps(values, expected):
 
 
 def test_values_of_no_one_type_are_json():
-    values = [{"a": 1}, {"b": [2]}, "c"]
-    assert list(map(json.loads, attribute(values))) == values
+    for values in ([{"a": 1}, {"b": [2]}, "c"], [0.5, LARGE, 2]):
+        assert list(map(json.loads, attribute(values))) == values
 
 
 def test_a_nan_that_parquet_stored_as_null_is_missing():
@@ -317,6 +318,17 @@ def test_vectors_come_from_any_library_and_from_text(make):
     assert np.array_equal(source.read(0, source.n_rows), VECTORS)
     assert np.array_equal(source.take(np.array([0, 2]), 2**25), VECTORS[::2])
     assert len(hi.build(source, "i", hasher=hi.LSH(8))) == 3
+
+
+def test_whole_numbers_in_the_first_rows_do_not_fix_the_type():
+    rows = [[1, 2]] * 150 + [[1.5, 2]]
+    for given in (pd.DataFrame({"v": rows}), saved("a.jsonl", *(f'{{"v": {r}}}' for r in rows))):
+        assert hi.open_vectors(given).read(0, 151).tolist() == rows
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(InputError, match="lazy"):
+        hi.open_vectors(pl.DataFrame(VECTORS).lazy())
 
 
 def test_a_bad_number_in_a_table_of_vectors_is_named():
@@ -389,6 +401,12 @@ def test_a_bad_line_is_named_by_its_shard():
         saved(f"{number}.csv", "id,hash", "", f"a{number},{A}", f"b{number},{last}")
     with pytest.raises(InputError, match=r"line 4 of 1\.csv"):
         hi.open_codes("*.csv")
+
+
+def test_a_row_that_is_not_hex_is_never_taken_for_a_second_header():
+    for lines in (["hash", "no_hash", A, B], ["id,hash", "x,nohash", f"b,{B}", f"c,{C}"]):
+        with pytest.raises(InputError, match="line 2 "):
+            hi.open_codes(saved("a.csv", *lines))
 
 
 def test_a_listed_attribute_is_no_dimension():

@@ -60,6 +60,8 @@ def from_text(text, **options):
         f"0,100,{A},0.000\n1,100,{B},0.033\n2,100,{C},0.067\n",
         f"phash,year\n{A},2020\n{B},2021\n{C},2022\n",
         f"{A},100\n{B},100\n{C},90\n",
+        f"taken,phash\n2024-01-01,{A}\n2024-01-02,{B}\n2024-01-03,{C}\n",
+        f"Hashes of May, second try\n1,0.5,{A}\n2,0.25,{B}\n3,1.5,{C}\n",
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(text):
@@ -406,3 +408,22 @@ def test_quotes_are_found_at_any_place_in_a_long_field(names):
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows([("id", "hash"), *((n, A) for n in names)])
     assert from_text(text.getvalue()).ids.tolist() == names
+
+
+@QUICK
+@given(
+    st.lists(st.text('ab",; \n#', min_size=1, max_size=12).filter(str.strip), min_size=1),
+    st.sampled_from([",", ";", "\t"]),
+    st.sampled_from([64, 2**20]),
+)
+def test_rows_are_cut_into_blocks_only_outside_quotes(monkeypatch, names, separator, block):
+    monkeypatch.setattr("hashindex.sources.tables.text._BLOCK_BYTES", block)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)
+    writer.writerows([("hash", "id"), (B, "first"), *((A, name) for name in names)])
+    assert from_text(text.getvalue()).ids.tolist() == ["first", *names]
+
+
+def test_an_open_quote_swallows_no_row():
+    source = from_text(f'hash,id\n{A},"a\n{B},"b\n{C},c\n')
+    assert (hex_rows(source), source.ids.tolist()) == (HASHES, ['"a', '"b', "c"])

@@ -130,7 +130,7 @@ def _from_list(values: list[Any], name: str) -> Any:
         present = np.packbits([value is not None for value in values], bitorder="little")
         buffers = [pa.py_buffer(present), *text.buffers()[1:]]
         return pa.Array.from_buffers(text.type, len(text), buffers)
-    for kind in (None, pa.uint64()) if dict not in classes else ():
+    for kind in [None] * (dict not in classes) + [pa.uint64()] * (classes == {int}):
         with suppress(pa.ArrowException, OverflowError, UnicodeError, TypeError):
             return pa.array(values, kind, from_pandas=not classes <= {int, float})
     if classes == {int}:  # too large for any type of Arrow's

@@ -77,7 +77,7 @@ def column_file(values: Any, as_text: bool) -> ColumnFile | None:
 
 def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> "Table | None":
     """The table in which these columns lie, or None if their file holds arrays."""
-    origin = _origin(files[0], names[0])
+    origin = column_origin(files[0], names[0])
     if origin.form not in TABLES:
         return None
     titles = [*more]
@@ -131,7 +131,7 @@ def typed_columns(
 
 def array_values(file: ColumnFile) -> Any:
     """A JSON list, or a stored array. What its attributes mark as missing is masked."""
-    origin = _origin(file, "the values")
+    origin = column_origin(file, "the values")
     if origin.form == "json":
         with origin.parts[0].reading("JSON"), origin.parts[0].open() as stream:
             return json.load(stream)
@@ -153,7 +153,7 @@ def require_length(column: Any, name: str, n_rows: int) -> None:
         )
 
 
-def _origin(file: ColumnFile, name: str) -> Origin:
+def column_origin(file: ColumnFile, name: str) -> Origin:
     advice = f"give {name} as the path of a file that lists the values, or in Python as a list"
     return origin_of(file.path, None, f"{advice}, even of one")
 

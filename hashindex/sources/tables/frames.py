@@ -25,12 +25,12 @@ class Frame(Table):
             self.titles = list(map(str, frame.columns))
             self._columns = [column for _, column in frame.items()]
             if frame.index.nlevels == 1:
-                self.index_position = len(self.titles)
+                self.index_positions = [len(self.titles)]
                 self.titles.append(str(frame.index.name or ""))
                 self._columns.append(frame.index.to_series())
         else:
             table = frame.to_arrow() if hasattr(frame, "to_arrow") else pa.table(frame)
-            self.titles, self.index_position, counted = pandas_index(table.schema)
+            self.titles, self.index_positions, counted = pandas_index(table.schema)
             self._columns = [*table.columns, *([counted] if counted else [])]
         self.head = [self._part(i, 0, HEAD_ROWS) for i in range(len(self.titles))]
 

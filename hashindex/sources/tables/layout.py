@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from functools import cache
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, partial
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from hashindex.sources.tables.clues import (
@@ -52,62 +52,74 @@ class Purpose(NamedTuple):
 def find_layout(text: str, purpose: Purpose) -> Layout:
     """A row that could be data is never passed over: a bad one is left to be refused by line."""
     wanted = {plain(title) for title in purpose.titles if not title.isdecimal()}
-
-    def n_titles(fields: list[str]) -> int:
-        if any(map(_is_data, fields[:_JUDGED_FIELDS])):
-            return 0
-        return sum(
-            plain(field) in wanted
-            or bool(id_columns([field]))
-            or (purpose.has_rows and names_hashes(field) and not re.search(r"[\s=]", field))
-            for field in fields[:_JUDGED_FIELDS]
-        )
-
-    def evidence(separator: str) -> tuple[int, ...]:
-        rows = [row.fields for row in samples[separator]]
-        width, alike = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
-        alike *= width > 1 and 2 * alike > len(rows)
-        titled = any(len(row) == width > 1 and n_titles(row) for row in rows[:_MAX_HEADING_ROWS])
-        hashes = sum(any(map(is_hashlike, row[:_JUDGED_FIELDS])) for row in rows)
-        bares_hashes = purpose.has_rows and 2 * hashes > len(rows)
-        if separator == BLANKS:  # which also lie within names and sentences
-            return 0, bares_hashes, 0, bool(alike) and (titled or purpose.has_rows)
-        return titled, bares_hashes, alike, 0
-
-    samples = {mark: _sample(text, mark) for mark in "\t;|," + BLANKS if mark in text}
-    samples = {"": _sample(text, "\0")} | samples  # one column, unless a separator does better
-    best = max(samples, key=evidence)
+    n_titles = partial(_count_titles, wanted, purpose.has_rows)
+    samples = {"": _sample(text, "\0")}  # one column, unless a separator does better
+    samples |= {mark: _sample(text, mark) for mark in "\t;|," + BLANKS if mark in text}
+    best = max(samples, key=lambda mark: _evidence(mark, samples[mark], n_titles, purpose))
     separator, rows = best or ",", samples[best]
     if not rows:
         return Layout(separator, [""], 0)
-    width = max(Counter(len(row.fields) for row in rows).items(), key=lambda n: n[::-1])[0]
     first = rows[0].fields
-    has_ids = len(first) > 1 and all(map(str.isidentifier, first)) and separator != BLANKS
-    if not purpose.has_rows:
-        if not (purpose.is_table or (has_ids and "ids" in wanted and n_titles(first))):
-            return _list_layout(_sample(text, None), wanted, is_table=False)
-        if not best:
-            return _list_layout(_sample(text, None), wanted, is_table=True)
-    # The heading is the rows before the first that looks like data.
-    top = rows[:_MAX_HEADING_ROWS]
-    n_top = next((i for i in range(len(top)) if _holds_data(rows, i)), len(top))
-    full = [i for i in range(n_top) if len(top[i].fields) > 1 or width == 1]
-    header = max(full, key=lambda i: n_titles(top[i].fields), default=None)
-    if header is not None and not n_titles(top[header].fields):
-        header = full[-1] if n_top < len(top) and (len(full) == 1 or width == 1) else None
-    elif header is not None:
-        ties = [i for i in full if n_titles(top[i].fields) == n_titles(top[header].fields)]
-        header = next((i for i in ties if i + 1 not in ties or not purpose.has_rows), header)
-    if header is not None and (purpose.has_rows or not _is_filled(top[:header], width)):
-        return Layout(separator, top[header].fields, top[header].end)
-    n_lone = next((i for i, row in enumerate(top[:n_top]) if len(row.fields) > 1), n_top)
-    n_lone *= width > 1 and n_lone < len(rows)
-    heading, first = rows[n_lone - 1].end if n_lone else 0, rows[n_lone].fields
+    lists_ids = "ids" in wanted and all(map(str.isidentifier, first)) and n_titles(first)
+    is_table = best and (purpose.is_table or (lists_ids and len(first) > 1 and best != BLANKS))
+    if not (purpose.has_rows or is_table):
+        return _list_layout(_sample(text, None), wanted, purpose.is_table)
+
+    top = range(min(len(rows), _MAX_HEADING_ROWS))
+    above = rows[: next((i for i in top if _holds_data(rows, i)), len(top))]
+    width = _usual_width(rows[len(above) :] or rows)[0]
+    fitting = [row for row in above if len(row.fields) == width]
+    may_be_ragged = [row for row in above if row.fields[1:] and separator != BLANKS]
+    titled = [row for row in fitting if n_titles(row.fields)]
+    titled = titled or [row for row in may_be_ragged if n_titles(row.fields)]
+    if titled:
+        # Of equals the first, unless it is a title that a blank line sets apart.
+        lines = {row.line for row in rows}
+        header = max(titled, key=lambda row: (n_titles(row.fields), row.line + 1 in lines))
+        earlier = (row for row in fitting if row.line < header.line)
+        if purpose.has_rows or not any(all(row.fields) for row in earlier):
+            return Layout(separator, header.fields, header.end)
+    elif len(above) < len(top) and fitting and (width == 1 or fitting == above[-1:]):
+        return Layout(separator, fitting[-1].fields, fitting[-1].end)  # words above values
+    lone = list(takewhile(lambda row: len(row.fields) != width, above[: len(rows) - 1]))
+    heading, first = lone[-1].end if lone else 0, rows[len(lone)].fields
     if len(first) > 1 and all(re.match(r"[a-z_]+=", field) for field in first):
         return Layout(separator, [field.partition("=")[0] for field in first], heading, True)
-    if separator == BLANKS and digits_of(first[0]) and (is_hashlike(first[0]) or width < 3):
+    if separator == BLANKS and _is_name(first):
         width = 2  # a hash and a name, as md5sum prints them
     return Layout(separator, [""] * width, heading)
+
+
+def _count_titles(wanted: set[str], has_rows: bool, fields: list[str]) -> int:
+    """How many of a row's fields are titles that are known or looked for."""
+    fields = fields[:_JUDGED_FIELDS] + fields[_JUDGED_FIELDS:][-_JUDGED_FIELDS:]
+    return (not any(map(_is_data, fields))) * sum(
+        plain(field) in wanted
+        or bool(id_columns([field]))
+        or (has_rows and names_hashes(field) and not re.search(r"[\s=]", field))
+        for field in fields
+    )
+
+
+def _evidence(
+    separator: str, rows: list[Row], n_titles: Callable[[list[str]], int], purpose: Purpose
+) -> tuple[int, ...]:
+    """For a separator: it bares a known title, or else hashes, or else it splits rows alike."""
+    width, alike = _usual_width(rows)
+    alike *= width > 1 and 2 * alike > len(rows)
+    top = (row.fields for row in rows[:_MAX_HEADING_ROWS])
+    is_titled = any(len(fields) == width > 1 and n_titles(fields) for fields in top)
+    hashes = sum(any(map(is_hashlike, row.fields[:_JUDGED_FIELDS])) for row in rows)
+    bares_hashes = purpose.has_rows and 3 * hashes >= len(rows) > 0
+    if separator == BLANKS:  # which also lie within names and sentences
+        return 0, bares_hashes, 0, bool(alike) and (is_titled or purpose.has_rows)
+    return is_titled, bares_hashes, alike, 0
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of fields, or the larger of two, and how many rows have it."""
+    counts = Counter(len(row.fields) for row in rows)
+    return max(counts.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
 def _list_layout(rows: list[Row], wanted: set[str], is_table: bool) -> Layout:
@@ -125,8 +137,10 @@ def _list_layout(rows: list[Row], wanted: set[str], is_table: bool) -> Layout:
     return Layout(None, [""], 0)
 
 
-def _is_filled(rows: list[Row], width: int) -> bool:
-    return any(len(row.fields) == width and all(row.fields) for row in rows)
+def _is_name(fields: list[str]) -> bool:
+    """Whether the fields after the first are one name with spaces."""
+    has_words = any(re.search(r"[^-+.\d]", field) for field in fields[1:])
+    return has_words and is_hashlike(fields[0]) and not any(map(is_hashlike, fields[1:]))
 
 
 def _is_data(field: str) -> bool:

@@ -43,9 +43,9 @@ class Parquet(Table):
             files, run_tasks((partial(_open, file) for file in files), threads), strict=True
         ):
             schema, metadata = reader.schema_arrow, reader.metadata
-            titles, index_position, counted = pandas_index(schema)
+            titles, index_positions, counted = pandas_index(schema)
             if first is None:
-                first, self.titles, self.index_position = schema, titles, index_position
+                first, self.titles, self.index_positions = schema, titles, index_positions
             elif schema != first:
                 require_same_titles(file.name, titles, self.titles)
                 _require_same_types(file.name, schema, first)

@@ -19,6 +19,7 @@ from hashindex.sources.tables.table import Table
 _CHECKSUM_NAME = re.compile(r"file|content|md5|sha|crc|digest")
 _INTEGER = re.compile(r"-?\d+")
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+\.|\d+(?=e[-+]))(e[-+]?\d+)?", re.IGNORECASE)
+_FIGURES = re.compile(r"[-+.\d]+")  # as in a date
 _LIST = re.compile(r"\s*[\[{]\s*[-+]?\.?\d")
 _NUMBERS = ("integer", "float", "flag")
 
@@ -39,7 +40,7 @@ class Roles(NamedTuple):
     @property
     def is_titled_id(self) -> bool:
         """Whether the ids' column says what it is, so that it is more than a guess."""
-        is_index = self.id_title is not None and self.id_position == self.table.index_position
+        is_index = self.id_title is not None and self.id_position in self.table.index_positions
         return is_index or plain(self.id_title or "") in ID_NAMES
 
     @property
@@ -82,7 +83,7 @@ def assign_roles(
     is_given = id_column is not None and id_column not in NO_IDS
     given = [clues.column_number(id_column or 0, table.titles, table.name)] if is_given else []
     if rows is None:
-        taken = {*given, table.index_position}
+        taken = {*given, *table.index_positions}
         free = [c for c in columns if c.position not in taken and c.title not in attributes]
         chosen = _row_columns(table, free or columns, kind, n_bits)
     else:
@@ -238,7 +239,7 @@ def _id_columns(
     titled = _titled_ids(table, others)
     if len(titled) > 1:
         titled = [c for c in titled if c.title not in attributes and _is_distinct(c)]
-    index = [c for c in others if c.position == table.index_position and _is_distinct(c)]
+    index = [c for c in others if [c.position] == table.index_positions and _is_distinct(c)]
     index = [c for c in index if c.kind == "text" or (c.kind == "integer" and c.title)]
     is_usual = bool(titled) and plain(titled[0].title) in ID_NAMES
     if found := (titled if is_usual else index or titled):
@@ -248,8 +249,8 @@ def _id_columns(
     # A list of hashes seldom has a title for its names. Titled numbers are a year or the like.
     others = [c for c in others if c.kind != "empty"]
     if any(table.titles):
-        others = [c for c in others if c.position != table.index_position or table.is_untyped]
-    texts = [c for c in others if c.kind == "text"]
+        others = [c for c in others if c.position not in table.index_positions or table.is_untyped]
+    texts = [c for c in others if c.kind == "text" and not all(map(_FIGURES.fullmatch, c.sample))]
     if len(texts) == 1 and (len(others) == 1 or not any(table.titles)):
         may_repeat = len(others) == 1 and table.is_text and all(texts[0].sample)
         return [texts[0].position] * (may_repeat or _is_distinct(texts[0]))

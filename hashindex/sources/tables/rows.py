@@ -141,7 +141,8 @@ class _Numbers:
             lengths = self._items(first[0])[0]
             self.width = int(lengths[0]) if len(lengths) else getattr(first[0].type, "list_size", 0)
             first = [self._items(first[0])[1]]
-        if table.is_text or any(arrow.is_text(each.type) for each in first):
+        may_widen = roles.kind == "vectors" and first[0].type == pa.int64()  # in later rows
+        if table.is_text or may_widen or any(arrow.is_text(each.type) for each in first):
             is_codes = roles.kind == "codes" and not pa.types.is_floating(first[0].type)
             self.dtype = np.dtype(np.int64 if is_codes else np.float64)
         elif all(arrow.is_number(each.type) for each in first):

@@ -23,7 +23,7 @@ class Table(ABC):
     name: str
     titles: list[str]
     head: list[Any]  # the first rows of each column, by which the columns get their roles
-    index_position: int | None = None  # of what was a pandas index
+    index_positions: Sequence[int] = ()  # the levels of what was a pandas index
     is_text = False  # whether a string may stand for an integer or a date
     is_untyped = False  # whether every value is a string
     has_decimal_commas = False  # whether 1,5 may be a number
@@ -59,8 +59,8 @@ def require_same_titles(shard: str, titles: Sequence[str], expected: Sequence[st
         )
 
 
-def pandas_index(schema: Any) -> tuple[list[str], int | None, range | None]:
-    """A schema's titles, and which column was a pandas index.
+def pandas_index(schema: Any) -> tuple[list[str], list[int], range | None]:
+    """A schema's titles, and which columns were a pandas index.
 
     pandas stores evenly spaced integers as a range, which is returned as one more column.
     """
@@ -68,6 +68,6 @@ def pandas_index(schema: Any) -> tuple[list[str], int | None, range | None]:
     index = indexes[0] if len(indexes) == 1 else None
     if isinstance(index, dict) and index["name"]:
         counted = range(index["start"], index["stop"], index["step"])
-        return [*titles, str(index["name"])], len(titles), counted
-    position = titles.index(index) if index in titles else None
-    return ["" if title == "__index_level_0__" else title for title in titles], position, None
+        return [*titles, str(index["name"])], [len(titles)], counted
+    positions = [titles.index(each) for each in indexes if each in titles]
+    return ["" if title == "__index_level_0__" else title for title in titles], positions, None

@@ -41,7 +41,7 @@ class TextTable(Table):
         self._started: Iterator[Block] | None = chain([first], blocks)
         self.titles, self.head = form.titles, form.head
         self.is_untyped, self.has_decimal_commas = form.is_untyped, form.has_decimal_commas
-        self.index_position = 0 if any(self.titles) and not self.titles[0] else None
+        self.index_positions = [0] if any(self.titles) and not self.titles[0] else []
         self._kept: list[dict[int, Any]] | None = None
         self._passed: Sequence[int] = ()
         self._flaws: dict[int, InputError] = {}  # of the columns that were kept
