@@ -168,7 +168,9 @@ def _origin(source: Any, storage_options: Mapping[str, Any] | None) -> Origin:
             return Origin([pa.table([column], ["rows"])], "frame", origin.name)
     elif origin.form == "pandas" and hasattr(source, "iloc"):
         is_named_hashes = source.dtype.kind in "iu" and source.index.inferred_type == "string"
-        is_rows = source.dtype.kind == "O" and not any(isinstance(v, float) for v in source.head(1))
+        is_rows = source.dtype.kind == "O" and not any(
+            isinstance(v, float | np.floating) for v in source.head(1)
+        )
         if is_rows or (is_named_hashes and source.dtype.itemsize == 8):
             return origin._replace(form="frame")
     return origin
