@@ -17,14 +17,14 @@ class ChosenFields:
         """`option` lists names as a line of CSV does, or is * for all."""
         listed = next(csv.reader((option or "").splitlines(True), skipinitialspace=True), [])
         self._index = index
-        self._names = field_names(index._snapshot, None if option == "*" else listed)
+        self.names = field_names(index._snapshot, None if option == "*" else listed)
 
     def titles(self, *fixed: str) -> list[str]:
-        return titles_after(fixed, self._names)
+        return titles_after(fixed, self.names)
 
     def after(self, fixed: Sequence[Any], ids: Any) -> Iterator[list[Any]]:
         """Batches of the fixed columns, followed by the fields of the rows with these ids."""
-        return with_fields(self._index, self._names, ids, fixed)
+        return with_fields(self._index, self.names, ids, fixed)
 
     def of_ids(self, ids: Any) -> Iterator[list[Any]]:
         """Batches of ids and their fields. An unknown id is refused before the first."""

@@ -19,6 +19,7 @@ from .duplicates import duplicates
 from .encode import encode
 from .evaluate import evaluate
 from .get import get
+from .graph import graph
 from .info import info
 from .options import examples
 from .search import search
@@ -114,6 +115,7 @@ for verb in (
     search,
     get,
     duplicates,
+    graph,
     add,
     delete,
     compact,

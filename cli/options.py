@@ -108,6 +108,19 @@ strategy = click.option(
     help="Scan every code or probe the tables. The result is the same. [default: auto]",
 )
 
+distance = click.option(
+    "--distance",
+    type=float,
+    metavar="D",
+    help="In place of --radius, the greatest true distance. It needs stored vectors.",
+)
+
+
+def recall(help: str) -> Decorator:
+    share = click.FloatRange(0, 1, min_open=True)
+    return click.option("--recall", type=share, metavar="P", help=help)
+
+
 scoring = click.option(
     "--scoring",
     type=choice("hamming", "asymmetric"),

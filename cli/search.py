@@ -34,18 +34,14 @@ _DEFAULT_K = 10
     "-k", type=click.IntRange(1), metavar="N", help=f"Hits for each query. [default: {_DEFAULT_K}]"
 )
 @click.option(
-    "-r", "--radius", type=click.IntRange(0), metavar="R", help="Every hit at distance R or less."
+    "-r", "--radius", type=click.IntRange(0), metavar="R", help="Every hit within R bits."
 )
+@options.distance
 @options.scoring
 @click.option(
     "--rerank", type=click.IntRange(1), metavar="N", help="Order the best N by true distance."
 )
-@click.option(
-    "--recall",
-    type=click.FloatRange(0, 1, min_open=True),
-    metavar="P",
-    help="Find this share of the true nearest, such as 0.95.",
-)
+@options.recall("Find this share of the true nearest, such as 0.95.")
 @options.filters
 @options.strategy
 @options.output_format("json")
@@ -62,6 +58,7 @@ def search(
     queries: tuple[str, ...],
     k: int | None,
     radius: int | None,
+    distance: float | None,
     scoring: str | None,
     rerank: int | None,
     recall: float | None,
@@ -89,6 +86,8 @@ def search(
     """
     if k is not None and radius is not None:
         raise click.UsageError("give -k or --radius, not both")
+    if distance is not None and (k or radius is not None or rerank or scoring):
+        raise click.UsageError("--distance goes with none of -k, --radius, --rerank and --scoring")
     if rerank and recall:
         raise click.UsageError("give --rerank or --recall, not both")
     if radius is not None and (rerank or recall or scoring == "asymmetric"):
@@ -112,12 +111,13 @@ def search(
         settings.update(strategy=strategy, progress=no_progress if STDIN in queries else progress)
         settings["executor"] = executor
         find: Callable[..., Any]
-        if radius is None:
+        if radius is None and distance is None:
             k = k or _DEFAULT_K  # a row finds itself too, so by id it needs one more
             settings |= {"scoring": scoring, "rerank": rerank and rerank + by_id, "recall": recall}
             find = partial(index.iter_search, k=k + by_id, **settings)
         else:
-            find = partial(index.iter_radius_search, radius=radius, **settings)
+            settings |= {"radius": radius, "distance": distance, "recall": recall}
+            find = partial(index.iter_radius_search, **settings)
         hashes = None if by_id else images.hashed_for(index, queries, threads)
         printer = AnswerPrinter(
             form, query_ids or by_id or bool(hashes), ChosenFields(index, fields)

@@ -45,10 +45,12 @@ if TYPE_CHECKING:
     from hashindex.results import Members as Members
     from hashindex.results import Neighbors as Neighbors
     from hashindex.results import Pairs as Pairs
+    from hashindex.results import Redundant as Redundant
     from hashindex.sources.images.hashing import hash_images as hash_images
     from hashindex.sources.open import open_codes as open_codes
     from hashindex.sources.open import open_vectors as open_vectors
     from hashindex.sources.tables.columns import ColumnFile as ColumnFile
+    from hashindex.transformer import KNeighborsTransformer as KNeighborsTransformer
 
 # Names load on first use, so that `hashindex --help` imports neither NumPy nor Numba.
 _EXPORTS = {
@@ -84,13 +86,15 @@ _EXPORTS = {
     "hashers.methods.sh": ["SH"],
     "index": ["Index"],
     "api": ["build", "build_from_codes", "open"],
-    "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs"],
+    "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs", "Redundant"],
     "sources.tables.columns": ["ColumnFile"],
     "sources.images.hashing": ["hash_images"],
     "sources.open": ["open_codes", "open_vectors"],
+    "transformer": ["KNeighborsTransformer"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_MODULE_OF)
+# Listing a name that needs an extra would make `import *` and `help` fail without it.
+__all__ = sorted(_MODULE_OF.keys() - {"KNeighborsTransformer"})
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,7 @@
 """The public index object. It checks arguments and delegates."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace as replace_fields
 from functools import partial
@@ -11,12 +11,12 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.limits import MAX_K
-from hashindex.results import Groups, Hits, Matches, Members, Neighbors, Pairs
+from hashindex.results import Groups, Hits, Matches, Members, Neighbors, Pairs, Redundant
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search import duplicates
-from hashindex.search.query import Query
+from hashindex.search.query import Range
 from hashindex.search.records import Records, given_ids, has_id
 from hashindex.search.results import id_spans, to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
@@ -33,11 +33,13 @@ if TYPE_CHECKING:
     import pyarrow
 
     from hashindex.hashers.base import Hasher
+    from hashindex.search.nearness import Nearness
     from hashindex.store.writer import Writer
     from hashindex.writing.resources import Resources
 
 DEFAULT_LOCK_TIMEOUT = 30.0
 
+Keep = str | Sequence[str] | None
 PathLike = str | os.PathLike[str]
 Where = str | Mapping[str, Any] | list[str | Mapping[str, Any]] | None
 
@@ -238,17 +240,22 @@ class Index:
     def radius_search(
         self,
         queries: Any,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
         executor: "Executor | None" = None,
     ) -> Matches:
-        """Every row within a Hamming distance of each query, the radius included.
+        """Every row within a radius or a true distance of each query, that limit included.
 
         Args:
             radius: The greatest number of bits in which a hit may differ.
+            distance: In place of a radius, the greatest true distance in the index's metric. It
+                needs stored vectors. No hit is farther.
+            recall: The share of the rows within `distance` to find: 0.99 by default; 1 is exact.
             queries, strategy, where, allow, executor: As for `search`.
 
         Example:
@@ -259,16 +266,19 @@ class Index:
             >>> index.radius_search("00ff", 1, where={"year": 2024}).ids.tolist()
             [1]
         """
-        view, query = self._open_view(), Query.within(radius, strategy)
+        view = self._open_view()
         source = view.open_rows(queries)
+        query = view.within(Range(radius, distance, recall, strategy), source.kind)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
-        return to_matches(view.snapshot, pages, source.n_rows)
+        return to_matches(view.snapshot, pages, source.n_rows, query)
 
     def iter_radius_search(
         self,
         queries: Any,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
         strategy: str = "auto",
         where: Where = None,
         allow: Any = None,
@@ -278,28 +288,33 @@ class Index:
         """As `radius_search`, in batches that fit `max_memory`.
 
         Args:
-            queries, radius, strategy, where, allow, executor: As for `radius_search`.
+            queries, radius, distance, recall, strategy, where, allow, executor: As for
+                `radius_search`.
             progress: Called with a stage's name, the work done and the total.
         """
-        view, query = self._open_view(), Query.within(radius, strategy)
+        view = self._open_view()
         source = view.open_rows(queries)
+        query = view.within(Range(radius, distance, recall, strategy), source.kind)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
         return to_hits(view.snapshot, pages, view.max_bytes)
 
     def duplicates(
         self,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
         other: "Index | None" = None,
         where: Where = None,
         allow: Any = None,
         executor: "Executor | None" = None,
     ) -> Pairs:
-        """Every pair of rows within the radius, once.
+        """Every pair of rows within the radius or the distance, once.
 
         Args:
-            radius: The greatest number of bits in which a pair may differ.
+            radius, distance, recall: As for `radius_search`.
             other: Another index. The pairs are then of a row here (left) and a row there.
+                For a radius they must share a hasher, and for a distance a metric.
             where, allow: As for `search`. Both rows must pass; with `other`, the left one.
             executor: As for `search`.
 
@@ -311,14 +326,17 @@ class Index:
             >>> [column.tolist() for column in index.duplicates(2)]
             [['a'], ['c'], [1]]
         """
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        right, find = _pair_search(view, other, radius, where, allow, no_progress, executor)
-        return duplicates.all_pairs(view.snapshot, right, find, radius, view.max_bytes)
+        near = self._nearness(Range(radius, distance, recall), where, allow)
+        right, find = self._pair_search(near, other, no_progress, executor)
+        kind = near.query.distance_type
+        return duplicates.all_pairs(near.snapshot, right, find, near.half, kind, self._max_bytes)
 
     def iter_duplicates(
         self,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
         other: "Index | None" = None,
         where: Where = None,
         allow: Any = None,
@@ -328,26 +346,32 @@ class Index:
         """As `duplicates`, in batches that fit `max_memory`.
 
         Args:
-            radius, other, where, allow, executor: As for `duplicates`.
+            radius, distance, recall, other, where, allow, executor: As for `duplicates`.
             progress: Called with a stage's name, the work done and the total.
         """
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        right, find = _pair_search(view, other, radius, where, allow, progress, executor)
-        return duplicates.to_id_pairs(view.snapshot, right or view.snapshot, find(), view.max_bytes)
+        near = self._nearness(Range(radius, distance, recall), where, allow)
+        right, find = self._pair_search(near, other, progress, executor)
+        return duplicates.to_id_pairs(
+            near.snapshot, right or near.snapshot, find(), self._max_bytes
+        )
 
     def duplicate_groups(
         self,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
+        keep: Keep = None,
         where: Where = None,
         allow: Any = None,
         executor: "Executor | None" = None,
         progress: Progress = no_progress,
     ) -> Groups:
-        """The groups of two or more rows that chains of pairs within the radius connect.
+        """The groups of two or more rows that chains of near pairs connect.
 
         Args:
-            radius, where, allow, executor: As for `duplicates`.
+            radius, distance, recall, where, allow, executor: As for `duplicates`.
+            keep: As for `redundant`.
             progress: Called with a stage's name, the work done and the total.
 
         Example:
@@ -360,14 +384,16 @@ class Index:
         """
         from hashindex.search.groups import find_groups, to_groups
 
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        grouping = find_groups(view.engines(where, allow), radius, progress, executor)
-        return to_groups(view.snapshot, grouping)
+        near = self._nearness(Range(radius, distance, recall), where, allow)
+        return to_groups(near, find_groups(near, keep, progress, executor))
 
     def iter_duplicate_groups(
         self,
-        radius: int,
+        radius: int | None = None,
         *,
+        distance: float | None = None,
+        recall: float | None = None,
+        keep: Keep = None,
         where: Where = None,
         allow: Any = None,
         executor: "Executor | None" = None,
@@ -376,13 +402,79 @@ class Index:
         """As `duplicate_groups`, with the ids in batches that fit `max_memory`.
 
         Args:
-            radius, where, allow, executor, progress: As for `duplicate_groups`.
+            radius, distance, recall, keep, where, allow, executor, progress: As for
+                `duplicate_groups`.
         """
         from hashindex.search.groups import find_groups, to_members
 
-        view, radius = self._open_view(), whole_number(radius, "radius", 0)
-        grouping = find_groups(view.engines(where, allow), radius, progress, executor)
-        return to_members(view.snapshot, grouping, view.max_bytes)
+        near = self._nearness(Range(radius, distance, recall), where, allow)
+        return to_members(
+            near.snapshot, find_groups(near, keep, progress, executor), self._max_bytes
+        )
+
+    def redundant(
+        self,
+        radius: int | None = None,
+        *,
+        distance: float | None = None,
+        recall: float | None = None,
+        keep: Keep = None,
+        where: Where = None,
+        allow: Any = None,
+        executor: "Executor | None" = None,
+        progress: Progress = no_progress,
+    ) -> Redundant:
+        """The rows to drop, each with a kept row that is near it, and their distance.
+
+        Rows are taken from the most preferred, and each is kept unless a kept row is near it.
+
+        Args:
+            radius, distance, recall, where, allow, executor, progress: As for `duplicate_groups`.
+                A radius is refused where the codes are not made for Hamming distance.
+            keep: "first", the row added first; "max:NAME" or "min:NAME" of an attribute, with nulls
+                last; or a list of those, to break ties. By default "first", or in an index of
+                images the most pixels and then the most bytes.
+
+        Example:
+            >>> index = hi.build_from_codes(["00f0", "00f1"], "i.hx", attributes={"stars": [2, 5]})
+            >>> [column.tolist() for column in index.redundant(1, keep="max:stars")]
+            [[0], [1], [1]]
+        """
+        from hashindex.search.groups import find_groups, to_redundant
+
+        near = self._nearness(Range(radius, distance, recall), where, allow)
+        near.require_fit_to_drop()
+        return to_redundant(near.snapshot, find_groups(near, keep, progress, executor))
+
+    def neighbor_graph(
+        self,
+        k: int = 15,
+        *,
+        recall: float | None = None,
+        where: Where = None,
+        allow: Any = None,
+        executor: "Executor | None" = None,
+        progress: Progress = no_progress,
+    ) -> Neighbors:
+        """The k nearest other rows to each live row, in the order of adding.
+
+        Distances are true where vectors are stored, and otherwise in bits.
+
+        Args:
+            k, executor: As for `search`.
+            recall: With stored vectors, the share of the true neighbours to find; 0.95 by default.
+            where, allow: As for `search`. The graph is of the rows that pass.
+            progress: Called with a stage's name, the work done and the total.
+
+        Example:
+            >>> index = hi.build_from_codes(["00ff", "0fff", "1fff"], "i.hx", ids=["a", "b", "c"])
+            >>> index.neighbor_graph(1).ids.tolist()
+            [['b'], ['c'], ['b']]
+        """
+        from hashindex.search.graph import graph_query, neighbor_graph
+
+        engines = self._open_view().engines(where, allow)
+        return neighbor_graph(engines, graph_query(engines, k, recall), progress, executor)
 
     def get(self, ids: Any, fields: Iterable[str] | None = None) -> "pyarrow.Table":
         """The ids and attributes of some rows, as an Arrow table in the order asked.
@@ -564,6 +656,24 @@ class Index:
     def _snapshot(self) -> Snapshot:
         return self._open_view().snapshot
 
+    def _nearness(self, limits: Range, where: Where, allow: Any) -> "Nearness":
+        from hashindex.search.nearness import Nearness
+
+        view = self._open_view()
+        return Nearness.of(view.engines(where, allow), view.within(limits))
+
+    def _pair_search(
+        self, near: "Nearness", other: "Index | None", progress: Progress, executor: Any
+    ) -> tuple[Snapshot | None, Callable[[], Iterator[Pairs]]]:
+        """The snapshot of `other`, and a function that finds the pairs as positions."""
+        right = None
+        if other is not None:
+            if not isinstance(other, Index):
+                raise InputError("other must be an open index; pass hashindex.open(path)")
+            near.require_comparable(right := other._open_view().engines(None, None))
+        find = partial(near.pairs, near.engines, right, progress, executor)
+        return right.selection.snapshot if right else None, find
+
     @contextmanager
     def _writing(self) -> Iterator[tuple["Writer", View]]:
         from hashindex.store.writer import hold_index
@@ -578,24 +688,3 @@ class Index:
         from hashindex.writing.resources import Resources
 
         return Resources(self._options[1], self._threads, executor, progress, self._lock_timeout)
-
-
-def _pair_search(
-    view: View,
-    other: Index | None,
-    radius: int,
-    where: Where,
-    allow: Any,
-    progress: Progress,
-    executor: "Executor | None",
-) -> tuple[Snapshot | None, Callable[[], Iterator[Pairs]]]:
-    """The snapshot of `other`, and a function that finds the pairs as positions."""
-    from hashindex.search.distributed import find_pairs
-
-    left, right = view.engines(where, allow), None
-    if other is not None:
-        if not isinstance(other, Index):
-            raise InputError("other must be an open index; pass hashindex.open(path)")
-        right = view.comparable(other._open_view()).engines(None, None)
-    find = partial(find_pairs, left, right, radius, progress, executor)
-    return right.selection.snapshot if right else None, find

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hashindex.errors import InputError
+
 
 class Neighbors(NamedTuple):
     """The k nearest rows to each query.
@@ -18,7 +20,7 @@ class Neighbors(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """The rows within a radius of each query.
+    """The rows within a radius or a distance of each query.
 
     Attributes:
         lims: Query i's hits are at `lims[i]:lims[i + 1]`.
@@ -72,22 +74,49 @@ class Groups(_GroupFields):
     Attributes:
         lims: Group i is `ids[lims[i]:lims[i + 1]]`.
         ids: Within a group, in the order of adding.
-        redundant: The ids to drop. Each has an older, kept row within the radius, and no two kept
-            rows are that near.
     """
 
-    redundant: np.ndarray  # no field, so that a result still unpacks into two
+    # No fields, so that a result still unpacks into two.
+    _redundant: np.ndarray | None = None
+    _refusal = "only the Groups that duplicate_groups returns knows which rows to drop"
+
+    @property
+    def redundant(self) -> np.ndarray:
+        """The ids that `Index.redundant` would drop."""
+        if self._redundant is None:
+            raise InputError(self._refusal)
+        return self._redundant
+
+
+class Redundant(NamedTuple):
+    """The rows to drop, by group and then in the order of adding.
+
+    Attributes:
+        ids: Of the rows to drop.
+        kept: For each, the id of a row that is kept and is near it.
+        distances: Between the two.
+    """
+
+    ids: np.ndarray
+    kept: np.ndarray
+    distances: np.ndarray
 
 
 class Members(NamedTuple):
     """One batch of streamed groups, with an item for each row. A group may span several batches.
 
+    The last three are None for a radius on codes that are not made for Hamming distance.
+
     Attributes:
         groups: The number of the row's group, from 0.
         ids: Within a group, in the order of adding.
-        is_kept: False for the rows that `Groups.redundant` lists.
+        is_kept: False for the rows that `Index.redundant` lists.
+        kept: The id of the kept row that the row matches, which for a kept row is its own.
+        distances: From that row.
     """
 
     groups: np.ndarray
     ids: np.ndarray
-    is_kept: np.ndarray
+    is_kept: np.ndarray | None = None
+    kept: np.ndarray | None = None
+    distances: np.ndarray | None = None

@@ -19,7 +19,7 @@ MAIN = [
 
 def public_objects():
     """The package's names, and the methods and properties that their classes define."""
-    for name in hi.__all__:
+    for name in [*hi.__all__, "KNeighborsTransformer"]:
         yield name, (value := getattr(hi, name))
         for member, defined in vars(value).items() if inspect.isclass(value) else ():
             is_code = inspect.isroutine(defined) or isinstance(defined, property)

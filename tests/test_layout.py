@@ -13,8 +13,8 @@ import hashindex as hi
 ROOT = Path(__file__).parent.parent
 # From the bottom up. A module imports only from its own package and from the rows before it.
 LAYERS = [
-    {"errors", "limits", "results", "strings", "version"},
-    {"validation"},
+    {"errors", "limits", "strings", "version"},
+    {"results", "validation"},
     {"runtime"},
     {"kernels"},
     {"learning", "sources"},
@@ -23,7 +23,7 @@ LAYERS = [
     {"writing"},
     {"index"},
     {"api", "export"},
-    {"evaluation"},
+    {"evaluation", "transformer"},
     {"cli"},
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}

@@ -2,9 +2,7 @@
 
 import binascii
 import contextlib
-import io
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,8 +10,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from hashindex.errors import InputError, StorageError
+from hashindex.errors import InputError
 from hashindex.export import delimited
+from hashindex.export.targets import Target, binary_stream, draft_of
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, rows_within, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_tasks, spans, thread_count
@@ -23,7 +22,6 @@ from hashindex.validation import one_of
 if TYPE_CHECKING:
     from hashindex.hashers.base import Hasher
 
-Target = str | os.PathLike | IO[bytes]
 Batch = tuple[Column, np.ndarray]  # ids and their codes
 
 _WITH_IDS = (".csv", ".tsv", ".jsonl")
@@ -141,15 +139,19 @@ def _write(
         raise InputError("the codes and the ids need a file each")
     with contextlib.ExitStack() as stack:
         if ids_target is not None:
-            batches = _listing_ids(batches, stack.enter_context(_stream(ids_target, overwrite)))
+            batches = _listing_ids(
+                batches, stack.enter_context(binary_stream(ids_target, overwrite))
+            )
         shape = (n_rows, -(-n_bits // 8))
         if suffix == ".zarr":
             assert isinstance(target, str | os.PathLike)
-            _write_zarr(batches, shape, n_bits, stack.enter_context(_draft(target, overwrite)))
+            _write_zarr(batches, shape, n_bits, stack.enter_context(draft_of(target, overwrite)))
         elif suffix == ".npy":
-            _write_npy(batches, shape, stack.enter_context(_stream(target, overwrite)))
+            _write_npy(batches, shape, stack.enter_context(binary_stream(target, overwrite)))
         else:
-            _write_hex(batches, n_bits, suffix[1:], stack.enter_context(_stream(target, overwrite)))
+            _write_hex(
+                batches, n_bits, suffix[1:], stack.enter_context(binary_stream(target, overwrite))
+            )
     return n_rows
 
 
@@ -210,38 +212,3 @@ def _hex_digits(codes: np.ndarray, n_bits: int) -> np.ndarray:
         codes[:, 1:] |= carried
     digits = np.frombuffer(binascii.hexlify(codes.tobytes()), np.uint8)
     return digits.reshape(len(codes), 2 * codes.shape[1])[:, spare // 4 :]
-
-
-@contextlib.contextmanager
-def _stream(target: Target, overwrite: bool) -> Iterator[IO[bytes]]:
-    if isinstance(target, io.TextIOBase):
-        raise InputError("the output is open as text; open it in binary mode")
-    if not isinstance(target, str | os.PathLike):
-        yield target
-        return
-    with _draft(target, overwrite) as path, path.open("wb") as stream:
-        yield stream
-
-
-@contextlib.contextmanager
-def _draft(target: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
-    """A path to write, which takes the target's place only once it is whole."""
-    path = Path(target).expanduser()
-    if path.exists() and not overwrite:
-        raise InputError(f"{target} exists; choose another name, or pass overwrite (--overwrite)")
-    if path.is_dir() and not (path.suffix.lower() == ".zarr" and _holds_codes(path)):
-        raise InputError(f"{target} is a folder that encode did not write; choose another name")
-    try:
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-            yield (draft := Path(folder, "new"))
-            if path.is_dir():
-                path.rename(Path(folder, "old"))
-            draft.replace(path)
-    except OSError as error:
-        raise StorageError(f"cannot write {target}: {error.strerror}") from None
-
-
-def _holds_codes(folder: Path) -> bool:
-    metadata = folder / "zarr.json"
-    only_chunks = {entry.name for entry in folder.iterdir()} <= {"zarr.json", "c"}
-    return only_chunks and metadata.is_file() and b'"n_bits"' in metadata.read_bytes()

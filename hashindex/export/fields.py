@@ -62,6 +62,11 @@ class Field:
         return listed
 
 
+def flag_field(flags: Any) -> Field:
+    """Booleans, to be printed as an attribute's are."""
+    return Field(kinds.BOOL, Values(flags, None))
+
+
 def with_fields(
     index: Any, names: Sequence[str], ids: Any, columns: Sequence[Any]
 ) -> Iterator[list[Any]]:

@@ -190,8 +190,10 @@ class FanOut:
         return task.find()
 
 
-def hamming_engine(engines: Engines, executor: Any) -> Engine:
-    return engines.hamming if executor is None else FanOut(engines, executor)
+def engine_for(engines: Engines, query: Query, executor: Any) -> Engine:
+    if executor is None:
+        return engines.for_query(query)
+    return FanOut(engines, executor, by_segment=query.is_hamming)
 
 
 def find_pairs(

@@ -1,4 +1,4 @@
-"""Finds the pairs of rows within a radius of each other."""
+"""Finds the pairs of rows within a radius of each other, and gives any pairs their ids."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -59,7 +59,7 @@ def to_id_pairs(
     for pairs in batches:
         for span in id_spans(widest, len(pairs.left), max_bytes // 2):
             lefts, rights, distances = (column[slice(*span)] for column in pairs)
-            yield Pairs(_shared_ids(left, lefts), _shared_ids(right, rights), distances)
+            yield Pairs(shared_ids(left, lefts), shared_ids(right, rights), distances)
 
 
 @refusing_overflow(_WHAT, _REMEDY)
@@ -67,7 +67,8 @@ def all_pairs(
     left: Snapshot,
     right: Snapshot | None,
     find: Callable[[], Iterable[Pairs]],
-    radius: int,
+    half: float,
+    distance_type: type[np.number],
     max_bytes: int,
 ) -> Pairs:
     """Every batch of `find` as one result. `right` is None within one index.
@@ -80,30 +81,32 @@ def all_pairs(
     n_pairs = 0
     for batch in find():
         n_pairs += len(batch.left)
-        least = max(n_pairs, 0 if right else _implied_pairs(batch, radius))
+        least = max(n_pairs, 0 if right else _implied_pairs(batch, half))
         require_memory(least * bytes_each, _WHAT, _REMEDY)
         if held is not None and n_pairs * _PAIR_BYTES <= max_bytes // 2:
             held.append(batch)
         else:
             held = None
-    lefts, rights, distances = (np.empty(n_pairs, kind) for kind in (np.int64, np.int64, np.int32))
+    lefts, rights, distances = (
+        np.empty(n_pairs, kind) for kind in (np.int64, np.int64, distance_type)
+    )
     start = 0
     for batch in find() if held is None else held:
         span = slice(start, start := start + len(batch.left))
         lefts[span], rights[span], distances[span] = batch
     del held
-    return Pairs(_shared_ids(left, lefts), _shared_ids(right or left, rights), distances)
+    return Pairs(shared_ids(left, lefts), shared_ids(right or left, rights), distances)
 
 
-def _implied_pairs(pairs: Pairs, radius: int) -> int:
-    """A lower bound: the rows within half the radius of one row are all pairs of each other."""
-    lefts = pairs.left[pairs.distances <= radius // 2]  # sorted
+def _implied_pairs(pairs: Pairs, half: float) -> int:
+    """A lower bound: the rows within `half` of one row are all pairs of each other."""
+    lefts = pairs.left[pairs.distances <= half]  # sorted
     run_ends = np.flatnonzero(np.diff(lefts, prepend=-1, append=-1))
     most = int(np.diff(run_ends).max(initial=0))
     return most * (most + 1) // 2
 
 
-def _shared_ids(snapshot: Snapshot, positions: np.ndarray) -> np.ndarray:
+def shared_ids(snapshot: Snapshot, positions: np.ndarray) -> np.ndarray:
     """A row that is in many pairs gets one `str` object."""
     if snapshot.manifest.id_kind != "str":
         return snapshot.ids_at(positions)

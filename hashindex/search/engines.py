@@ -7,8 +7,9 @@ from hashindex.hashers.registry import import_model
 from hashindex.runtime.threads import cached_property
 from hashindex.search.contract import Engine
 from hashindex.search.hamming.searcher import Searcher
-from hashindex.search.query import Query
+from hashindex.search.query import EVERY_HIT, Query
 from hashindex.search.selection import Selection
+from hashindex.search.within import RangeEngine
 from hashindex.store.files import damaged
 from hashindex.store.snapshot import Snapshot
 
@@ -36,7 +37,11 @@ class Engines:
         return Engines(selection, self.hasher, self.threads, self.max_bytes)
 
     def for_query(self, query: Query) -> Engine:
-        return self.hamming if query.is_hamming else self.vectors
+        if query.is_hamming:
+            return self.hamming
+        if query.k == EVERY_HIT:
+            return RangeEngine(self.vectors, self.selection.n_rows, self.max_bytes)
+        return self.vectors
 
     @cached_property
     def hamming(self) -> Searcher:

@@ -1,7 +1,10 @@
 """What a search asks, checked. Both engines and every worker take the same `Query`."""
 
+import math
 from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
@@ -11,6 +14,7 @@ from hashindex.validation import one_of, whole_number
 STRATEGIES = ("auto", "scan", "probe")
 SCORINGS = ("hamming", "asymmetric")
 EVERY_HIT = 2**62  # the k of a radius search
+_RANGE_RECALL = 0.99
 _FLOAT16_RECALL = 0.99  # rounding swaps some nearly equal neighbours
 
 
@@ -22,11 +26,16 @@ class Query(NamedTuple):
     rerank: int | None = None
     recall: float | None = None
     first_position: int = 0  # hits before it are not needed, so a scan may skip them
+    distance: float = math.inf  # hits truly farther are not needed, and may be given as infinite
 
     @property
     def is_hamming(self) -> bool:
         """Whether the Hamming engine answers it. The vector engine answers the rest."""
         return self.scoring == "hamming" and self.rerank is None
+
+    @property
+    def distance_type(self) -> type[np.int32 | np.float32]:
+        return np.int32 if self.is_hamming else np.float32
 
     @classmethod
     def within(cls, radius: Any, strategy: Any = "auto") -> "Query":
@@ -73,6 +82,43 @@ class Ranking(NamedTuple):
                     "leave out rerank and scoring"
                 )
         return query._replace(scoring=scoring, rerank=rerank, recall=recall)
+
+
+class Range(NamedTuple):
+    """The arguments of a search for every row within a limit, as the caller gave them."""
+
+    radius: Any
+    distance: Any
+    recall: Any
+    strategy: Any = "auto"
+
+    def checked(
+        self, hasher: Hasher | None, vector_type: str | None, kind: str = "vectors"
+    ) -> Query:
+        """The arguments are as for `Ranking`."""
+        radius, distance, recall, strategy = self
+        if (radius is None) == (distance is None):
+            raise InputError("give either radius, in bits, or distance, in the index's metric")
+        if distance is None:
+            if recall is not None:
+                raise InputError("a radius in bits is always exact; recall goes with distance")
+            return Query.within(radius, strategy)
+        if hasher is None:
+            raise InputError("an index of codes has no distance but bits; give --radius (radius=)")
+        if not vector_type:
+            raise InputError(
+                "a true distance needs the vectors, and this index stores none; build it with "
+                "--store-vectors (store_vectors=True)"
+            )
+        if isinstance(distance, bool) or not (
+            isinstance(distance, Real) and abs(float(distance)) < 1e38
+        ):
+            raise InputError(f"distance must be a finite number, not {distance!r}")
+        if float(distance) < 0 and hasher.metric_ != "ip":
+            raise InputError(f"no {hasher.metric_} distance is below 0, as {distance} is")
+        recall = _RANGE_RECALL if recall is None else recall
+        query = Ranking(1, strategy, None, None, recall).checked(hasher, vector_type, kind)
+        return query._replace(k=EVERY_HIT, distance=float(np.float32(float(distance))))
 
 
 def _checked_recall(recall: Any, vector_type: str | None) -> float:

@@ -22,7 +22,7 @@ _HIT_BYTES = 48  # with an integer id, as a batch is made
 _LEAST_IDS = 256
 _IDS_AT_ONCE = 4_096
 _LOWER_K = "stream it with iter_search, or lower k"
-_LOWER_RADIUS = "stream it with iter_radius_search, or lower the radius"
+_LOWER_RADIUS = "stream it with iter_radius_search, or lower the radius or distance"
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,7 +73,7 @@ def no_ids(snapshot: Snapshot) -> np.ndarray:
 def to_neighbors(
     snapshot: Snapshot, pages: Iterable[Page], n_queries: int, query: Query
 ) -> Neighbors:
-    k, kind = query.k, np.int32 if query.is_hamming else np.float32
+    k, kind = query.k, query.distance_type
     n_bytes = n_queries * k * (4 + bytes_per_id(snapshot))
     require_memory(n_bytes, "the result", _LOWER_K)
     distances = ids = None
@@ -101,7 +101,7 @@ def to_neighbors(
 
 
 @refusing_overflow("the result", _LOWER_RADIUS)
-def to_matches(snapshot: Snapshot, pages: Iterable[Page], n_queries: int) -> Matches:
+def to_matches(snapshot: Snapshot, pages: Iterable[Page], n_queries: int, query: Query) -> Matches:
     kept: list[Page] = []
     n_hits = 0
     for page in pages:
@@ -112,7 +112,7 @@ def to_matches(snapshot: Snapshot, pages: Iterable[Page], n_queries: int) -> Mat
     if len(kept) == 1:
         return Matches(kept[0].lims, kept[0].distances, ids_of(snapshot, kept[0].positions))
     lims = np.zeros(n_queries + 1, np.int64)
-    distances, ids = np.empty(n_hits, np.int32), np.empty(n_hits, no_ids(snapshot).dtype)
+    distances, ids = np.empty(n_hits, query.distance_type), np.empty(n_hits, no_ids(snapshot).dtype)
     start = 0
     kept.reverse()
     while kept:  # each page is freed once it is copied

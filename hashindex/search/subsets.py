@@ -4,7 +4,10 @@ import numpy as np
 
 from hashindex.runtime.threads import cached_property
 from hashindex.search.engines import Engines
+from hashindex.search.query import Query
+from hashindex.search.selection import Selection
 from hashindex.store import masks
+from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
 
 
@@ -26,7 +29,8 @@ class Subset:
 
     @cached_property
     def engines(self) -> Engines:
-        return self._whole.over(self._whole.selection.narrowed(self._masks))
+        whole, narrowed = self._whole, self._whole.selection.narrowed(self._masks)
+        return whole if narrowed.n_rows == whole.selection.n_rows else whole.over(narrowed)
 
     def without(self, positions: np.ndarray) -> "Subset":
         gone = Subset.at(self._whole, positions)._masks
@@ -41,10 +45,29 @@ class Subset:
         return flags
 
 
-def codes_at(snapshot: Snapshot, positions: np.ndarray) -> np.ndarray:
+def rows_at(snapshot: Snapshot, positions: np.ndarray, query: Query) -> np.ndarray:
+    """Stored rows as the query's engine takes them: codes, or float32 vectors."""
+
+    def stored(segment: Segment) -> np.ndarray:
+        if query.is_hamming:
+            return segment.codes.packed
+        assert segment.vectors
+        return segment.vectors.values
+
+    manifest, dtype = snapshot.manifest, np.uint8 if query.is_hamming else np.float32
     if len(snapshot.segments) == 1:
-        return snapshot.segments[0].codes.packed.take(positions, axis=0)
-    codes = np.empty((len(positions), -(-snapshot.manifest.n_bits // 8)), np.uint8)
+        return stored(snapshot.segments[0]).take(positions, axis=0).astype(dtype, copy=False)
+    width = -(-manifest.n_bits // 8) if query.is_hamming else manifest.n_dimensions
+    taken = np.empty((len(positions), width), dtype)
     for segment, slots, rows in snapshot.by_segment(positions):
-        codes[slots] = segment.codes.packed.take(rows, axis=0)
-    return codes
+        taken[slots] = stored(segment).take(rows, axis=0)
+    return taken
+
+
+def verify_for(selection: Selection, query: Query) -> None:
+    """Check what the query's distances are measured from, so that damage makes no duplicates."""
+    if query.is_hamming:
+        selection.verify_codes()
+    else:
+        for each in selection.segments:
+            each.segment.verify(each.segment.vectors)

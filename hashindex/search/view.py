@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import cached_property
 from hashindex.search.contract import Engine, Page
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
-from hashindex.search.query import Query, Ranking
+from hashindex.search.query import Query, Range, Ranking
 from hashindex.search.records import Records
 from hashindex.search.selection import Selection
-from hashindex.sources.images.hashing import in_kind_of_index, require_same_kind
+from hashindex.sources.images.hashing import in_kind_of_index
 from hashindex.sources.open import open_codes, open_vectors
 from hashindex.sources.source import Source
 from hashindex.store.snapshot import Snapshot
@@ -57,22 +56,6 @@ class View:
         selection = Selection.of(self.snapshot, row_filter)
         return Engines(selection, self.hasher, self.threads, self.max_bytes)
 
-    def comparable(self, other: "View") -> "View":
-        """`other`, if its codes mean the same as these."""
-        if other.n_bits != self.n_bits:
-            raise InputError(
-                f"one index has codes of {self.n_bits} bits and the other of {other.n_bits}, "
-                "so they cannot be compared"
-            )
-        require_same_kind(self.snapshot.manifest.image_hash, other.snapshot.manifest.image_hash)
-        mine, theirs = self.snapshot.model, other.snapshot.model
-        if mine and theirs and not mine.holds_the_same(theirs):
-            raise InputError(
-                "the two indexes learned different codes, so they cannot be compared; "
-                "build one with the other's hasher"
-            )
-        return other
-
     def open_rows(
         self, rows: Any, to_index: bool = False, attributes: Sequence[str] = ()
     ) -> Source:
@@ -106,14 +89,17 @@ class View:
             last = self._last_ranking = arguments, query
         return last[1]
 
+    def within(self, limits: Range, kind: str = "vectors") -> Query:
+        return limits.checked(self.hasher, self.snapshot.manifest.vectors, kind)
+
     def pages(
         self, engines: Engines, queries: Source, query: Query, progress: Progress, executor: Any
     ) -> Iterator[Page]:
         engine: Engine = engines.for_query(query)
         if executor is not None:
-            from hashindex.search.distributed import FanOut
+            from hashindex.search.distributed import engine_for
 
-            engine = FanOut(engines, executor, by_segment=query.is_hamming)
+            engine = engine_for(engines, query, executor)
         encoder = self.hasher if query.is_hamming and queries.kind == "vectors" else None
         return self._pages(engine, encoder, queries, query, progress)
 

@@ -103,7 +103,8 @@ def test_dense_clusters_that_touch_give_the_naive_groups(monkeypatch, seed):
         found = index.duplicate_groups(radius, executor=executor)
     assert listed(found) == [rows[group].tolist() for group in groups_within(codes[rows], radius)]
     assert sorted(found.redundant) == rows[redundant_within(codes[rows], radius)].tolist()
-    numbers, ids, is_kept = map(np.hstack, zip(*index.iter_duplicate_groups(radius), strict=True))
+    members = zip(*index.iter_duplicate_groups(radius), strict=True)
+    numbers, ids, is_kept, *_ = map(np.hstack, members)
     assert np.array_equal(np.bincount(numbers), np.diff(found.lims))
     assert np.array_equal(ids, found.ids) and np.array_equal(ids[~is_kept], found.redundant)
 

@@ -21,7 +21,7 @@ from hashindex.validation import import_extra, one_of, whole_number
 logger = logging.getLogger("hashindex.images")
 
 _FUNCTIONS = {"phash": "phash", "dhash": "dhash", "ahash": "average_hash", "whash": "whash"}
-_ATTRIBUTES = ("bytes", "width", "height")
+IMAGE_ATTRIBUTES = ("bytes", "width", "height")
 _FILES_A_TASK = 16  # enough to even out large and small ones
 
 Hashed = tuple[np.ndarray, tuple[int, ...]]  # a packed code and its attributes
@@ -36,9 +36,12 @@ class ImageHashes(ReadyCodes):
         hashed = [(file, *each) for file, each in outcomes if not isinstance(each, str)]
         codes = np.array([code for _, code, _ in hashed], np.uint8).reshape(-1, -(-n_bits // 8))
         super().__init__(codes, n_bits)
-        sizes = np.array([size for *_, size in hashed], np.int64).reshape(-1, len(_ATTRIBUTES))
+        sizes = np.array([size for *_, size in hashed], np.int64).reshape(-1, len(IMAGE_ATTRIBUTES))
         self.ids = Strings.from_list([file for file, *_ in hashed])
-        self.image_hash, self.own_attributes = kind, dict(zip(_ATTRIBUTES, sizes.T, strict=True))
+        self.image_hash, self.own_attributes = (
+            kind,
+            dict(zip(IMAGE_ATTRIBUTES, sizes.T, strict=True)),
+        )
         self.unreadable = {file: each for file, each in outcomes if isinstance(each, str)}
 
     @property
