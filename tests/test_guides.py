@@ -7,10 +7,12 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from commands import run
 from hashindex.cli.main import main
+from photos import picture, write_album
 
 import hashindex as hi
 
@@ -55,20 +57,46 @@ def clustered(n_rows, n_classes):
 
 
 def test_hashes():
+    album = write_album(Path("photos").resolve())
+    for file, seed in {"uploads/up": 1, "inbox/a": 50, "inbox/b": 50, "inbox/c": 3}.items():
+        Path(file).parent.mkdir(exist_ok=True)
+        picture(seed, (300, 225)).save(f"{file}.jpg")
     words = np.random.default_rng(0).integers(2**64, size=50, dtype=np.uint64).tolist()
     words[20], words[30] = words[10] ^ 0b111, words[10] ^ 0b1111_111
-    photos = [(f"p{row}.jpg", f"{word:016x}", 2000 + row) for row, word in enumerate(words)]
-    write_table("photos.csv", "file,phash,year", photos)
-    write_table("uploads.csv", "file,phash,year", [("up.jpg", f"{words[10] ^ 1:016x}", 2024)])
+    hashes = [(f"p{row}.jpg", f"{word:016x}", 2000 + row) for row, word in enumerate(words)]
+    write_table("hashes.csv", "file,phash,year", hashes)
     follow("guide-hashes.md")
-    assert read_table("matches.tsv") == [
-        ["up.jpg", "1", "p20.jpg", "2"],
-        ["up.jpg", "2", "p30.jpg", "6"],
-    ]
+    assert Path("groups.html").read_text(encoding="utf-8").count("<img") == 9
+    assert [row[2] for row in read_table("matches.tsv")] == [str(album / "p1.jpg")]
+    left = {Path(name).name for ids, _ in hi.open("photos.hx").iter_codes() for name in ids}
+    assert left == {*(f"p{number}.jpg" for number in range(6)), "up.jpg", "a.jpg"}
+    assert len(list(album.rglob("*.*"))) == 12
     assert read_table("pairs.tsv") == [["p10.jpg", "p20.jpg", "3"], ["p20.jpg", "p30.jpg", "4"]]
-    assert read_table("groups.tsv") == [["0", f"p{row}.jpg"] for row in (10, 20, 30)]
-    left = {name for ids, _ in hi.open("photos.hx").iter_codes() for name in ids}
-    assert left ^ {name for name, *_ in photos} == {"p20.jpg", "up.jpg", "a.jpg"}
+    assert [row[1:4] for row in read_table("groups.tsv")] == [
+        ["p10.jpg", "true", "p10.jpg"],
+        ["p20.jpg", "false", "p30.jpg"],
+        ["p30.jpg", "true", "p30.jpg"],
+    ]
+
+
+def test_cleaning():
+    rng = np.random.default_rng(0)
+    topics = np.r_[np.arange(400), np.arange(100), np.arange(20), 10, 10, 300, 400:420]
+    vectors = rng.normal(size=(420, 48))[topics] + 0.1 * rng.normal(size=(len(topics), 48))
+    rows = pd.DataFrame({"id": [f"row-{n}" for n in range(len(topics))]})
+    rows = rows.assign(text=[f"topic {topic}" for topic in topics], quality=rng.random(len(rows)))
+    rows = rows.assign(embedding=list(vectors.astype(np.float32)))
+    train, test = rows[:520], rows[520:]
+    train.to_parquet("train.parquet"), test.to_parquet("test.parquet")
+    follow("guide-cleaning.md")
+    unseen = train[~train["text"].isin(test["text"])]
+    best = unseen.loc[unseen.groupby("text")["quality"].idxmax(), "id"]
+    assert sorted(pd.read_parquet("clean.parquet")["id"]) == sorted(best) and len(best) == 398
+    assert {tuple(row[3:]) for row in read_table("leaks.tsv")} == {
+        ("topic 10",) * 2,
+        ("topic 300",) * 2,
+    }
+    assert "topic 99" in Path("groups.html").read_text(encoding="utf-8")
 
 
 def test_embeddings():
