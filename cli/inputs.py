@@ -59,7 +59,7 @@ class Reading:
         if is_hex(argument):
             self._check_typed_code(argument, index.n_bits)
         beside = index.hasher.intake_.beside(index.attributes) if index.hasher else []
-        beside += attributes
+        beside = [*beside, *attributes]
         if index.hasher is None or self.kind_of(argument, beside) == "codes":
             return self.open_codes(argument, index.n_bits)
         return self.open_vectors(argument, beside)

@@ -18,6 +18,8 @@ _REVERSED = np.packbits(
 
 
 class Codes(MatrixSource):
+    """A matrix of bits, bytes or integers, packed as it is read."""
+
     kind = "codes"
 
     def __init__(
@@ -105,6 +107,8 @@ class Codes(MatrixSource):
 
 
 class ReadyCodes(ReadyArray):
+    """Packed rows in memory, which need no conversion."""
+
     kind = "codes"
 
     def read(self, start: int, stop: int) -> np.ndarray:

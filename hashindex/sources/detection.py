@@ -41,6 +41,8 @@ _FLAT = {"npy": flat.open_npy, "vecs": flat.open_vecs, "bin": flat.open_bin}
 
 
 class Origin(NamedTuple):
+    """A user's input, once its format is known."""
+
     parts: Sequence[Any]  # files, or one stream or object
     form: str  # a format, or the library of an object
     name: str

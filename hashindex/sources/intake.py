@@ -22,6 +22,8 @@ _MOST_ROUNDING, _NEIGHBOR, _MOST_BLURRED = 1 / 32, 8, 0.1
 
 
 class Intake(NamedTuple):
+    """The centre to take off later rows, and the columns that they must have."""
+
     centre: np.ndarray | None = None  # float64
     columns: tuple[str, ...] | None = None  # the dimensions' titles in a table
 

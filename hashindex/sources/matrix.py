@@ -1,5 +1,6 @@
 """Stored numbers before they are read as vectors or as codes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,7 @@ class Matrix(ABC):
 
     @property
     def row_bytes(self) -> int:
-        return self.dtype.itemsize * int(np.prod(self.shape[1:]))
+        return self.dtype.itemsize * math.prod(self.shape[1:])
 
     def take(self, rows: np.ndarray, max_rows: int) -> np.ndarray:
         """The given sorted rows, reading at most `max_rows` at a time."""

@@ -15,6 +15,8 @@ RowNumbers = range | np.ndarray
 
 
 class MatrixSource(Source):
+    """A source that converts the rows of a matrix. `options` say how, and go in its location."""
+
     # Of text whose rows were parsed on opening: its location, and the function that opens that.
     origin: tuple[dict[str, Any], Callable[..., Source]] | None = None
 

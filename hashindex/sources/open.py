@@ -13,7 +13,7 @@ from hashindex.sources.codes import Codes, ReadyCodes, spells_hex, wrong_width
 from hashindex.sources.detection import TABLES, Origin, open_matrix, open_table, origin_of
 from hashindex.sources.io.addresses import common_location
 from hashindex.sources.io.files import PIPE, File
-from hashindex.sources.matrix import Matrix
+from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.matrix_source import MatrixSource
 from hashindex.sources.source import Source
 from hashindex.sources.tables.clues import NO_IDS
@@ -58,6 +58,8 @@ def open_vectors(
                 return ReadyVectors(rows, width)
     if isinstance(source, Source):
         return _of_kind(source, "vectors")
+    if type(source) is np.ndarray and source.dtype.kind == "f" and array is id_column is None:
+        return Vectors(MemoryMatrix(source))
     origin = _origin(source, storage_options)
     if origin.form not in TABLES:
         return Vectors(_array(origin, array, id_column, allow_missing_chunks))
@@ -124,6 +126,9 @@ def open_codes(
         return source
     bit_order = one_of(bit_order, "bit_order", ("big", "little"))
     source, layout = _plain_values(source, n_bits, layout)
+    is_plain = type(source) is np.ndarray and column is id_column is array is None
+    if is_plain and source.dtype.kind in "biu":  # a lone query need not wait for what follows
+        return Codes(MemoryMatrix(source), n_bits, layout, bit_order)
     origin, roles = _origin(source, storage_options), None
     if origin.form in TABLES:
         roles = _roles(origin, "codes", column if array is None else array, id_column, n_bits)

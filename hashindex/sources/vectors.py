@@ -42,6 +42,8 @@ class Vectors(MatrixSource):
 
 
 class ReadyVectors(ReadyArray):
+    """float32 rows in memory, which need only be checked."""
+
     kind = "vectors"
 
     def read(self, start: int, stop: int) -> np.ndarray:

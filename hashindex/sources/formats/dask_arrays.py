@@ -10,6 +10,8 @@ from hashindex.sources.matrix import Matrix, choose_array, content_digest
 
 
 class DaskMatrix(Matrix):
+    """An array that computes its rows when it is sliced."""
+
     def __init__(self, array: Any, name: str) -> None:
         if any(math.isnan(size) for size in array.shape):
             raise InputError(f"{name} has unknown chunk sizes; call compute_chunk_sizes() first")

@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,12 @@ CF_ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_
 class Packing:
     """How a matrix's attributes say that its stored values are to be read."""
 
+    missing_marks: Sequence[float] = ()
+    is_scaled = _is_unsigned = False
+
     def __init__(self, matrix: Matrix) -> None:
-        attributes = matrix.attributes
+        if not (attributes := matrix.attributes):
+            return
         try:
             self._scale = np.asarray(attributes.get("scale_factor", 1), np.float64).item()
             self._offset = np.asarray(attributes.get("add_offset", 0), np.float64).item()

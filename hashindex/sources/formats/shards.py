@@ -12,6 +12,8 @@ from hashindex.sources.matrix import Matrix
 
 
 class Shards(Matrix):
+    """Matrices of one width and type, read as one."""
+
     def __init__(self, parts: list[Matrix], name: str) -> None:
         first = parts[0]
         for part in parts:

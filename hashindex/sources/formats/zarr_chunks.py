@@ -29,6 +29,8 @@ _ABSENT = 2**64 - 1  # in a shard's index
 
 
 class Chunks:
+    """The stored chunks of one array, each known by its place in the grid."""
+
     def __init__(self, array: zarr.Array) -> None:
         self.array = array
         self.shape: tuple[int, ...] = array.chunks

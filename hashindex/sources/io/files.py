@@ -104,6 +104,8 @@ class File(ABC):
 
 
 class LocalFile(File):
+    """A path on a file system."""
+
     def __init__(self, path: str) -> None:
         self.name = path
         self.path = Path(path).expanduser().absolute()

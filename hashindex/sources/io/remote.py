@@ -50,6 +50,8 @@ def _is_network(error: Exception) -> bool:
 
 
 class RemoteFile(File):
+    """A URL, and the fsspec options that open it."""
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url, self._options = url, dict(options)
         self.name = without_credentials(url)

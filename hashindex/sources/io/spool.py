@@ -14,6 +14,8 @@ _IN_MEMORY_BYTES = 2**22  # a table has a spool for each column that is read
 
 
 class Spool:
+    """Numbers of one type. Without `may_spill`, they stay in memory however many they are."""
+
     def __init__(self, dtype: Any, may_spill: bool = True) -> None:
         self._dtype, self._size, self._may_spill = dtype, 0, may_spill
         self._parts: list[np.ndarray] = []
@@ -47,6 +49,8 @@ class Spool:
 
 
 class StringSpool:
+    """Strings, which end as one column."""
+
     def __init__(self) -> None:
         self._offsets, self._text, self._size = Spool(np.int64), Spool(np.uint8), 0
         self._offsets.append(np.zeros(1, np.int64))

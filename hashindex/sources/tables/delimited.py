@@ -31,6 +31,8 @@ _COMMENT_OR_ROW = (
 
 
 class Block(NamedTuple):
+    """Lines of a text, which know where they stand in it."""
+
     text: bytes  # whole rows
     line: int  # the number of the first
     name: str
@@ -44,6 +46,8 @@ class Block(NamedTuple):
 
 
 class Parsed(NamedTuple):
+    """A block's columns."""
+
     columns: Any
     n_rows: int
     place: Callable[[int], str]
@@ -51,6 +55,8 @@ class Parsed(NamedTuple):
 
 
 class Delimited:
+    """The form of a delimited text, as its first block shows it."""
+
     is_untyped = True
 
     def __init__(self, first: Block, purpose: Purpose) -> None:

@@ -28,6 +28,8 @@ _NULLS = ("", "na", "nan", "none", "null", "error", "nil")
 
 
 class Row(NamedTuple):
+    """A row of delimited text."""
+
     line: int  # counted from 0 in the text
     end: int  # the offset past its line break
     fields: list[str]
@@ -35,6 +37,8 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """How a text is delimited and headed."""
+
     separator: str | None  # None where each line is one value
     titles: list[str]  # blank where there is no header
     heading: int  # the length of the text before the first row

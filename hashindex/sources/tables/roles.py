@@ -25,6 +25,8 @@ _NUMBERS = ("integer", "float", "flag")
 
 
 class Roles(NamedTuple):
+    """Which of a table's columns hold what."""
+
     table: Table
     kind: str | None  # of the rows that were wanted
     row_positions: list[int]  # one column, or one for each dimension

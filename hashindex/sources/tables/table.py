@@ -13,6 +13,8 @@ HEAD_ROWS = 100
 
 
 class Batch(NamedTuple):
+    """Some rows of the wanted columns."""
+
     columns: list[Any]  # Arrow arrays
     place: Callable[[int], str]  # names a row in a message, as "line 3 of a.csv"
 

@@ -93,17 +93,8 @@ class TextTable(Table):
     def _tasks(self) -> Iterator[Any]:
         """Small shards are parsed together, since each task has a fixed cost."""
         for form, pairs in groupby(self._formed_blocks(), itemgetter(0)):
-            parts: list[tuple[int, Block]] = []
-            size = line = 0
-            for _, block in chain(pairs, [(form, None)]):
-                if parts and (block is None or size + len(block.text) > _BLOCK_BYTES):
-                    text = b"".join(part.text for _, part in parts)
-                    yield partial(form.parse, Block(text, 0, self.name, parts))
-                    parts, size, line = [], 0, 0
-                if block is not None:
-                    line += _count_lines(parts[-1][1].text) if parts else 0
-                    parts.append((line, block))
-                    size += len(block.text)
+            for block in _joined_blocks(block for _, block in pairs):
+                yield partial(form.parse, block)
 
     def _formed_blocks(self) -> Iterator[tuple[Any, Block]]:
         for number, each in enumerate(self._inputs):
@@ -120,6 +111,21 @@ class TextTable(Table):
             line = first.line + _count_lines(form.heading)
             first = Block(first.text[len(form.heading) :], line, first.name)
             yield from ((form, block) for block in chain([first], blocks))
+
+
+def _joined_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
+    def whole() -> Block:
+        return Block(b"".join(part.text for _, part in parts), 0, "", parts)
+
+    parts: list[tuple[int, Block]] = []
+    size = 0
+    for block in blocks:
+        if parts and size + len(block.text) > _BLOCK_BYTES:
+            yield whole()
+            parts, size = [], 0
+        parts.append((parts[-1][0] + _count_lines(parts[-1][1].text) if parts else 0, block))
+        size += len(block.text)
+    yield whole()
 
 
 def _name_of(source: Input, name: str) -> str:
