@@ -4,12 +4,14 @@ import csv
 import json
 import re
 import shlex
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-import zarr
 from commands import run
 from hashindex.cli.main import main
 from photos import picture, write_album
@@ -101,20 +103,41 @@ def test_cleaning():
 
 def test_embeddings():
     vectors, _ = clustered(800, 5)
-    notes = [(f"note-{row}", ("en", "de", "fr")[row % 3]) for row in range(700)]
-    zarr.save_array("notes.zarr", vectors[:600])
-    np.save("new.npy", vectors[600:700])
+    notes = {
+        f"note-{row}": {
+            "id": f"note-{row}",
+            "embedding": vectors[row].tolist(),
+            "text": f'Note {row}:\t"quoted"',
+            "lang": ("en", "de", "fr", None)[row % 4],
+            "day": date(2024, 1, 1) + timedelta(row % 120),
+            "tags": ["news"] if row % 5 == 0 else [],
+        }
+        for row in range(700)
+    }
+    table = pa.Table.from_pylist(list(notes.values()))
+    Path("notes").mkdir()
+    for shard in range(12):
+        pq.write_table(table.slice(50 * shard, 50), f"notes/part-{shard}.parquet")
+    pq.write_table(table.slice(600), "new.parquet")
     np.save("queries.npy", vectors[700:])
-    write_table("notes.csv", "id,lang", notes[:600])
-    write_table("new.csv", "id,lang", notes[600:])
-    ids = follow("guide-embeddings.md")["ids"]
+    variables = follow("guide-embeddings.md")
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    nearest = np.argsort(-units[700:] @ units[:600].T)[:, :10]
-    found = [int(name[5:]) in nearest[int(query)] for query, _, name, _ in read_table("hits.tsv")]
+    nearest = np.argsort(-units @ units[:600].T)
+    hits = read_table("hits.tsv")
+    found = [int(name[5:]) in nearest[700 + int(query), :10] for query, _, name, *_ in hits]
     assert len(found) == 1_000 and np.mean(found) > 0.92
-    german = [json.loads(line)["id"] for line in Path("de.jsonl").read_text().splitlines()]
-    assert len(german) == 1_000 and {dict(notes)[name] for name in german} == {"de"}
-    assert {dict(notes)[name] for name in ids.flat} == {"de", "fr"} and "note-7" not in ids
+    assert all(text == notes[name]["text"] for _, _, name, _, text in hits)
+    recent = list(map(json.loads, Path("recent.jsonl").read_text().splitlines()))
+    assert len(recent) == 1_000
+    for hit, note in ((hit, notes[hit["id"]]) for hit in recent):
+        assert hit["day"] == str(note["day"]) >= "2024-03-01"
+        assert note["lang"] == "de" or note["tags"]
+    assert read_table("similar.tsv")[0][:3] == ["note-7", "1", f"note-{nearest[7, 1]}"]
+    assert len(hi.open("notes.hx")) == sum(
+        note["day"] >= date(2024, 1, 10) for note in notes.values()
+    )
+    assert {notes[name]["lang"] for name in variables["ids"].flat} == {"de", "fr"}
+    assert variables["hit"]["text"] == notes[variables["ids"][0, -1]]["text"]
 
 
 def test_choosing():

@@ -1,10 +1,12 @@
 """Every kind of attribute goes in, is kept through changes, and comes back."""
 
 import datetime as dt
+import json
 import uuid
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -147,3 +149,20 @@ def test_attributes_are_limited_across_adds(quick_path):
     index = hi.build_from_codes(CODES[:1], quick_path, attributes=names)
     with pytest.raises(LimitError, match="65 attributes"):
         index.add(CODES[:1], attributes=names | {"one more": None})
+
+
+def test_a_frame_with_missing_values(quick_path):
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([2**60 + 1, None], "Int64"),
+            "day": pd.to_datetime(["2024-03-01 12:00", None]),
+            "tags": [["a"], None],
+            "meta": [{"a": 1}, {"a": "mixed"}],
+        }
+    )
+    first, second = (
+        hi.build_from_codes(CODES[:2], quick_path, attributes=frame).get([0, 1]).to_pylist()
+    )
+    assert json.loads(second.pop("meta")) == {"a": "mixed"}
+    assert first == {"id": 0, "count": 2**60 + 1, "day": NOON, "tags": ["a"], "meta": '{"a":1}'}
+    assert second == {"id": 1, "count": None, "day": None, "tags": None}
