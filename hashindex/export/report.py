@@ -78,7 +78,7 @@ class GroupReport:
         self, index: Any, target: str, fields: Sequence[str], radius: Any, distance: Any
     ) -> None:
         self._index, self._target, self._fields = index, Path(target).expanduser(), list(fields)
-        self._limit = f"{radius} bits" if distance is None else f"a distance of {distance:g}"
+        self._limit = f"a radius of {radius}" if distance is None else f"a distance of {distance:g}"
         self._largest: list[_Group] = []  # a heap
         self.n_groups = self.n_dropped = self._n_rows = 0
         self._require_free_target()

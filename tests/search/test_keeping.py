@@ -166,4 +166,4 @@ def test_a_huge_report_is_cut_with_counts(monkeypatch, max_memory):
 def test_a_report_of_no_groups():
     hi.build_from_codes(["00", "ff"], "i", attributes={"n": [1, 2]})
     run("duplicates i -r 0 --report r.html --fields n")
-    assert "within 0 bits: 0." in Page("r.html").text
+    assert "within a radius of 0: 0." in Page("r.html").text

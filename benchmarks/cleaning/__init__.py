@@ -1,0 +1,1 @@
+"""Neighbour graphs beside pynndescent, and pairs within a distance beside semhash."""
