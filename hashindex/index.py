@@ -18,7 +18,7 @@ from hashindex.runtime.threads import thread_count
 from hashindex.search import duplicates
 from hashindex.search.query import Range
 from hashindex.search.records import Records, given_ids, has_id
-from hashindex.search.results import id_spans, to_hits, to_matches, to_neighbors
+from hashindex.search.results import id_spans, lone_neighbors, to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
 from hashindex.search.view import View
 from hashindex.sources.changes import watched
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from hashindex.writing.resources import Resources
 
 DEFAULT_LOCK_TIMEOUT = 30.0
+_UPGRADE = "compact the index, so that searches of its vectors run at full speed"
 
 Keep = str | Sequence[str] | None
 PathLike = str | os.PathLike[str]
@@ -155,7 +156,8 @@ class Index:
             "dimensions": view.hasher.n_features_in_ if view.hasher else None,
             "scoring": view.hasher.default_scoring if view.hasher else "hamming",
             "vectors": snapshot.manifest.vectors,
-            "recall": measured_recalls(snapshot) if snapshot.manifest.vectors else None,
+            "recall": measured_recalls(snapshot),
+            "upgrade": _UPGRADE if any(each.is_outdated for each in snapshot.segments) else None,
             "ids": snapshot.manifest.id_kind,
             "id_column": snapshot.manifest.id_column,
             "attributes": dict(snapshot.manifest.attributes),
@@ -183,9 +185,10 @@ class Index:
             queries: Vectors, or codes for an index of codes: an array or a path.
             k: The number of hits for each query. Where rows are fewer, the result is padded.
             scoring: "hamming" ranks the codes exactly. "asymmetric" estimates true distances from
-                them, and is the default for `BAE` and for the "ip" metric.
+                them. Without stored vectors, it is the default for `BAE` and the "ip" metric.
             rerank: Measure the true distances of this many of the best rows, and return those.
             recall: Return true distances, and this share of the true k nearest on average.
+                With stored vectors it is 0.95, unless `scoring` or `rerank` is given.
             strategy: "scan", "probe" or "auto". All give the same result.
             where: A filter in SQL's style, such as "year >= 2020 and 'news' in tags"; a dict with a
                 value, a list of values or an inclusive (low, high) tuple for each attribute; or a
@@ -200,6 +203,12 @@ class Index:
             ([[1, 5]], [['b', 'a']])
         """
         view = self._open_view()
+        if executor is None and view.is_lone_vector(queries):
+            query = view.nearest("vectors", k, strategy, scoring, rerank, recall)
+            if query.recall and (
+                hits := view.engines(where, allow).vectors.nearest(queries, query)
+            ):
+                return lone_neighbors(view.snapshot, *hits)
         source = view.open_rows(queries)
         query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)

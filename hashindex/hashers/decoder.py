@@ -7,7 +7,7 @@ In the standardised space a code decodes to x̂ = origin + bits @ directions, an
 where a row's norm is ‖x̂‖², corrected by what its code leaves out. Inner products need no norm.
 """
 
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hashindex.hashers.encoders import Affine, Encoder, Model
 from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.distances import METRIC_NUMBERS
+from hashindex.kernels.vectors.quantised import quantise
 from hashindex.kernels.vectors.queries import clamp, prepare_queries
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import cached_property, spans
@@ -38,7 +39,6 @@ class Queries(NamedTuple):
     weights: np.ndarray  # of each bit, in units
     bases: np.ndarray
     factors: np.ndarray
-    is_outlier: np.ndarray  # far from the rows that the codes were learned from; never under ip
 
     def take(self, chosen: slice | np.ndarray) -> "Queries":
         return Queries(*(array[chosen] for array in self))
@@ -48,28 +48,28 @@ class Decoder:
     SHAPES: ClassVar = {
         "decoder_directions": ("bits", "dimensions"),
         "decoder_origin": ("dimensions",),
-        "decoder_scoring": ("four",),
+        "decoder_scoring": ("terms",),
     }
 
     def __init__(self, space: Space, model: Model, metric: str) -> None:
         self.space, self.model, self.metric = space, model, metric
         self._directions, self._origin = model["decoder_directions"], model["decoder_origin"]
-        *self._blend, self._excess, unit = model["decoder_scoring"].tolist()
+        *self._blend, self._excess, unit = model["decoder_scoring"][:4].tolist()
+        # The squared error that nine in ten training rows stay under. Format 1 lacks it.
+        self.usual_error: float = [*model["decoder_scoring"][4:].tolist(), np.inf][0]
         self._unit = max(unit, 1e-9)
 
     @classmethod
     def fit(cls, encoder: Encoder, training: "Training", metric: str) -> "Decoder":
         from hashindex.learning.decoding import fit_decoder, tune_scoring
-        from hashindex.learning.neighbors import directions_of
+        from hashindex.learning.neighbors import directions_of, squared_norms
 
         job, n_bits, space = training.job, training.n_bits, training.space
         most = max(rows_within(_SAMPLE_BYTES, training.rows[0].nbytes), 2 * n_bits)
         order = np.random.default_rng(0).permutation(len(training.rows))
         rows = training.rows[order[: min(most, _FITTED_ROWS)]]
-        as_they_are = Space(False, np.zeros_like(space.mean), 1.0)
-        encoder = type(encoder)(as_they_are, encoder.model, n_bits)
-        codes = np.empty((len(rows), -(-n_bits // 8)), np.uint8)
-        job.each(lambda block: encoder.encode(rows[block], codes[block], 0, False), len(rows), 2048)
+        parts = job.map(lambda block: encoder.encode_standardised(rows[block]), len(rows), 2048)
+        codes = np.vstack(list(parts))
         directions, origin = fit_decoder(codes, n_bits, rows, job)
         rows, codes = rows[:_TUNED_ROWS], codes[:_TUNED_ROWS]
 
@@ -80,7 +80,12 @@ class Decoder:
         if metric == "ip":
             queries = directions_of(queries + space.mean * space.scale).astype(np.float32)
         scoring = tune_scoring(rows, decoded, queries, n_bits, metric == "ip")
+        scoring = np.append(scoring, np.quantile(squared_norms(rows - decoded), np.float32(0.9)))
         return cls(space, dict(zip(cls.SHAPES, (directions, origin, scoring), strict=True)), metric)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The layouts that it keeps depend on the processor, and a worker may have another.
+        return Decoder, (self.space, self.model, self.metric)
 
     @cached_property
     def _decode(self) -> Affine:
@@ -89,6 +94,19 @@ class Decoder:
     @cached_property
     def _weigh(self) -> Affine:
         return Affine.of(self._directions.T / -self._unit, np.zeros(len(self._directions)))
+
+    @cached_property
+    def quantised_directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The directions, padded to whole words of bits; and what half-set bits decode to.
+
+        Counting from there halves what the directions' rounding adds to an estimate.
+        """
+        directions = np.pad(self._directions, ((0, -len(self._directions) % 32), (0, 0)))
+        return quantise(directions), self._origin + directions.sum(axis=0) / 2
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """In the standardised space."""
+        return self._decode(float_bits(codes, len(self._directions)))
 
     def standardise(self, vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
         rows = self.space.standardise(vectors, first_row)
@@ -102,7 +120,7 @@ class Decoder:
         norms, n_bits = np.empty(len(codes), np.uint16), len(self._directions)
         size = max(64, rows_within(_SCRATCH_BYTES, 4 * max(n_bits, len(self._origin))))
         for start, stop in spans(len(codes), size):
-            decoded = self._decode(float_bits(codes[start:stop], n_bits))
+            decoded = self.decode(codes[start:stop])
             if vectors is None:
                 whole = np.einsum("ij,ij->i", decoded, decoded) + self._excess
             else:
@@ -115,7 +133,7 @@ class Decoder:
 
     def errors(self, codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """The squared distance from each standardised vector to what its code decodes to."""
-        gaps = self._decode(float_bits(codes, len(self._directions))) - self.standardise(vectors)
+        gaps = self.decode(codes) - self.standardise(vectors)
         return np.einsum("ij,ij->i", gaps, gaps)
 
     def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:

@@ -11,7 +11,7 @@ from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors import projection
 from hashindex.runtime.memory import rows_within
-from hashindex.runtime.threads import spans
+from hashindex.runtime.threads import cached_property, spans
 
 Model = dict[str, np.ndarray]
 
@@ -59,6 +59,18 @@ class Encoder:
         for start, stop in spans(len(vectors), rows_within(_SCRATCH_BYTES, 16 * widest)):
             rows = self.space.standardise(vectors[start:stop], first_row + start)
             codes[start:stop] = np.packbits(self.bits(rows), axis=1)
+
+    def encode_standardised(self, rows: np.ndarray) -> np.ndarray:
+        """The codes of rows that are in the standardised space already."""
+        codes = np.empty((len(rows), -(-self.n_bits // 8)), np.uint8)
+        self._of_standardised.encode(rows, codes, 0, False)
+        return codes
+
+    @cached_property
+    def _of_standardised(self) -> "Encoder":
+        return type(self)(
+            Space(False, np.zeros_like(self.space.mean), 1.0), self.model, self.n_bits
+        )
 
     def bits(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError

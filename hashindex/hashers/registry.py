@@ -79,7 +79,6 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
             "dimensions": whole_number(settings["n_features"], "n_features", 1, MAX_DIMENSIONS),
             "bits": whole_number(settings["n_bits"], "n_bits", 1, MAX_BITS),
             "one": 1,
-            "four": 4,
         }
     except (InputError, KeyError, TypeError) as error:
         raise _damaged(f"its settings are not valid ({error})") from None
@@ -99,7 +98,7 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
             raise _damaged(f"its array {name} has the wrong type, {array.dtype}")
         if not np.isfinite(array).all():
             raise _damaged(f"its array {name} holds NaN or infinity")
-    if not kind.sizes_agree(sizes):
+    if not kind.sizes_agree(sizes) or sizes["terms"] < 4:
         raise _damaged("its arrays do not match each other")
     model = {name: np.array(array, order="C") for name, array in arrays.items()}
     hasher.intake_ = Intake(model.pop("centre", None), tuple(settings.get("columns", ())) or None)

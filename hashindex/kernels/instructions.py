@@ -3,6 +3,7 @@
 Arrays are C-ordered, and indices count items from their start, whatever their shape.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -13,13 +14,20 @@ from numba.extending import intrinsic
 
 I8, I16, I32, I64 = (ir.IntType(width) for width in (8, 16, 32, 64))
 
-HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+FEATURES = frozenset(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+HAS_AVX512 = "+avx512f" in FEATURES
 
 
 def splat(builder: Any, value: Any, lanes: int) -> Any:
     vector = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
     first = builder.insert_element(vector, value, I32(0))
     return builder.shuffle_vector(first, vector, ir.Constant(ir.VectorType(I32, lanes), None))
+
+
+def pick_lanes(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    """The given lanes of two vectors laid end to end."""
+    listed = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(listed))(listed))
 
 
 def call_llvm(builder: Any, name: str, returns: Any, *args: Any) -> Any:
@@ -44,7 +52,7 @@ def store_as(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
-def _true_lanes(builder: Any, lanes: Any) -> Any:
+def true_lanes(builder: Any, lanes: Any) -> Any:
     return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), I64)
 
 
@@ -97,7 +105,7 @@ def gather_bit(_: Any, octets: Any, index: Any, bit: Any) -> Any:
         pointer = item_pointer(context, builder, octets, args[0], args[1], 64)
         values = load_as(builder, pointer, ir.VectorType(I8, 64))
         chosen = builder.and_(values, splat(builder, builder.shl(I8(1), args[2]), 64))
-        return _true_lanes(builder, builder.icmp_unsigned("!=", chosen, values.type(None)))
+        return true_lanes(builder, builder.icmp_unsigned("!=", chosen, values.type(None)))
 
     return types.uint64(octets, types.int64, types.uint8), emit
 
@@ -115,6 +123,6 @@ def near_lanes(_: Any, words: Any, index: Any, word: Any, limit: Any) -> Any:
         flips = builder.xor(load_as(builder, pointer, vector), splat(builder, args[2], NEAR_LANES))
         counts = call_llvm(builder, f"llvm.ctpop.v{NEAR_LANES}i32", vector, flips)
         limits = splat(builder, args[3], NEAR_LANES)
-        return _true_lanes(builder, builder.icmp_signed("<", counts, limits))
+        return true_lanes(builder, builder.icmp_signed("<", counts, limits))
 
     return types.int64(words, types.int64, types.uint32, types.int32), emit

@@ -140,15 +140,20 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: Any = False)
     return dispatcher
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+def subroutine(
+    function: Callable[..., Any] | None = None, *, fastmath: Any = False, inline: bool = True
+) -> Any:
     """Compile a function that only kernels call.
 
-    It is inlined and keeps no reference counts, so it can neither allocate nor return an array.
+    It keeps no reference counts, so it can neither allocate nor return an array.
     """
+    if function is None:
+        return lambda function: subroutine(function, fastmath=fastmath, inline=inline)
     return numba.njit(
         function,
+        fastmath=fastmath,
         error_model="numpy",
-        forceinline=True,
+        forceinline=inline,
         no_cfunc_wrapper=True,
         no_cpython_wrapper=True,
         _nrt=False,

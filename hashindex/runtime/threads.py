@@ -84,6 +84,27 @@ def run_split(work: Callable[[int, int], T], n: int, threads: int, min_size: int
         raise
 
 
+def run_shared(work: Callable[[int, int], None], n: int, size: int, threads: int) -> None:
+    """Call `work(start, stop)` on each span of `size`, by whichever thread is free.
+
+    For work of uneven cost. After a failure or Ctrl-C, no further span is begun.
+    """
+    left = deque(spans(n, size))
+
+    def drain(*_: int) -> None:
+        try:
+            while left:
+                try:
+                    span = left.popleft()
+                except IndexError:  # another thread took the last
+                    return
+                work(*span)
+        finally:
+            left.clear()
+
+    run_split(drain, len(left), threads)
+
+
 def even_spans(n: int, count: int) -> list[tuple[int, int]]:
     """`range(n)` as `count` spans of nearly equal length."""
     return list(pairwise(n * part // count for part in range(count + 1)))

@@ -104,7 +104,7 @@ class FanOut:
         self._task_bytes = min(engines.max_bytes, self._workers.task_bytes)
         self._shards = self._shards_of(engines)
         if not by_segment and self._shards:
-            self._shards = [Shard(engines, self._task_bytes)]
+            self._shards = [Shard(engines, self._task_bytes, is_whole=True)]
         held = max(self._workers.window, len(self._shards))
         room = min(engines.max_bytes // held, self._task_bytes)
         self._most_hits = max(_LEAST_HITS, room // _BYTES_PER_HIT)

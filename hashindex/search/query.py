@@ -13,6 +13,7 @@ from hashindex.validation import one_of, whole_number
 
 STRATEGIES = ("auto", "scan", "probe")
 SCORINGS = ("hamming", "asymmetric")
+DEFAULT_RECALL = 0.95  # of an index that stores its vectors
 EVERY_HIT = 2**62  # the k of a radius search
 _RANGE_RECALL = 0.99
 _FLOAT16_RECALL = 0.99  # rounding swaps some nearly equal neighbours
@@ -60,6 +61,8 @@ class Ranking(NamedTuple):
             scoring = one_of(scoring, "scoring", SCORINGS)
         elif recall is not None:
             scoring = "asymmetric"
+        elif vector_type and rerank is None and kind == "vectors":
+            scoring, recall = "asymmetric", DEFAULT_RECALL
         else:
             scoring = hasher.default_scoring if hasher and kind == "vectors" else "hamming"
         query = Query(k, strategy=one_of(self.strategy, "strategy", STRATEGIES))

@@ -69,6 +69,12 @@ def no_ids(snapshot: Snapshot) -> np.ndarray:
     return np.empty(0, object if snapshot.manifest.id_kind == "str" else np.int64)
 
 
+def lone_neighbors(snapshot: Snapshot, distances: np.ndarray, positions: np.ndarray) -> Neighbors:
+    if snapshot.ids_are_positions:
+        return Neighbors(distances, positions)
+    return Neighbors(distances, ids_of(snapshot, positions[0])[None])
+
+
 @refusing_overflow("the result", _LOWER_K)
 def to_neighbors(
     snapshot: Snapshot, pages: Iterable[Page], n_queries: int, query: Query

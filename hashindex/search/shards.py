@@ -26,11 +26,14 @@ class Shard:
     Parts never change and their names are never reused, so a worker opens these rows or none.
     """
 
-    def __init__(self, engines: Engines, max_bytes: int) -> None:
+    def __init__(self, engines: Engines, max_bytes: int, is_whole: bool = False) -> None:
+        """A shard that `is_whole` has every segment, and so knows the rows' own positions."""
         selection, snapshot = engines.selection, engines.selection.snapshot
         first, last = selection.segments[0], selection.segments[-1]
         self.root, self.max_bytes = snapshot.root, max_bytes
         self.start, self.stop = first.start, last.start + last.segment.n_rows
+        if is_whole:
+            self.start, self.stop = 0, snapshot.starts[-1]
         run = slice(snapshot.starts.index(self.start), snapshot.starts.index(self.stop))
         self._manifest = replace(snapshot.manifest, segments=snapshot.manifest.segments[run])
         self._filter = selection.filter

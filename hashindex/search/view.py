@@ -21,6 +21,7 @@ from hashindex.sources.source import Source
 from hashindex.store.snapshot import Snapshot
 
 _KEPT_FILTERS = 4
+_FLOAT32 = np.dtype(np.float32)
 _QUERY_BYTES = 32 * 2**20
 
 
@@ -34,6 +35,9 @@ class View:
         self.hasher: Hasher | None = (
             previous.hasher if previous and is_known else stored_hasher(snapshot)
         )
+        self._lone_shapes: tuple[tuple[int, ...], ...] = ()
+        if self.hasher and snapshot.manifest.vectors and self.centre is None:
+            self._lone_shapes = (self.hasher.n_features_in_,), (1, self.hasher.n_features_in_)
         self._filtered: tuple[Engines, ...] = ()
         self._last_ranking: tuple[tuple[Any, ...], Query] | None = None
 
@@ -79,6 +83,13 @@ class View:
         if self.snapshot.manifest.vectors:
             return self.open_rows(records.vectors(self.centre))
         return open_codes(records.codes(), n_bits=self.n_bits, layout="packed")
+
+    def is_lone_vector(self, queries: Any) -> bool:
+        """Whether the vector engine can take this as it is. Opening it as a source and paging its
+        hits would take as long as searching a small index."""
+        if type(queries) is not np.ndarray or queries.shape not in self._lone_shapes:
+            return False
+        return queries.dtype is _FLOAT32 and queries.flags.c_contiguous and queries.flags.aligned
 
     def nearest(self, *arguments: Any) -> Query:
         """The query of a kind of rows and a `Ranking`'s fields. Checking them costs a tenth of a

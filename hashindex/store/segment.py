@@ -8,13 +8,14 @@ import numpy as np
 from hashindex.runtime.threads import spans
 from hashindex.store import columns, masks
 from hashindex.store.arrays.attributes import Attribute
-from hashindex.store.arrays.cells import check_cells
 from hashindex.store.arrays.codes import Codes
 from hashindex.store.arrays.declaration import Reader
 from hashindex.store.arrays.hash_tables import HashTables
 from hashindex.store.arrays.ids import StoredIds, Wanted
+from hashindex.store.arrays.inverted_file import InvertedFile
 from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.arrays.norms import Norms
+from hashindex.store.arrays.quantised import QuantisedRows
 from hashindex.store.arrays.source_rows import SourceRows
 from hashindex.store.arrays.vectors import StoredVectors
 from hashindex.store.manifest import Manifest, SegmentRecord
@@ -40,7 +41,8 @@ class Segment:
         self.attributes = {
             name: Attribute.open(reader, manifest, name, n_rows) for name in manifest.attributes
         }
-        check_cells(reader, manifest, n_rows)
+        self.quantised = QuantisedRows.open(reader, manifest, n_rows)
+        self.inverted_file = InvertedFile.open(reader, manifest, n_rows)
         reader.finish()
         self._live_part = parts[record.live.name] if record.live else None
         self.live = LiveRows.open(self._live_part, n_rows).mask if self._live_part else None
@@ -53,6 +55,11 @@ class Segment:
         self.part.verify(_arrays_in(groups), occasion)
         if self._live_part:
             self._live_part.verify(self._live_part.values(), occasion)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it has vectors in the layout of format 1, which only the general scan reads."""
+        return self.vectors is not None and self.quantised is None
 
     def row_batches(self, mask: np.ndarray | None) -> Iterator[np.ndarray]:
         """The rows of a mask, in order."""

@@ -38,13 +38,13 @@ class Snapshot:
         self.segments = [Segment(manifest, each, self.parts) for each in manifest.segments]
         self.starts = [0, *accumulate(segment.n_rows for segment in self.segments)]
         self.n_live = sum(record.n_live for record in manifest.segments)
-        self._ids_are_positions = manifest.id_kind != "str" and all(
+        self.ids_are_positions = manifest.id_kind != "str" and all(
             record.first_id == start
             for record, start in zip(manifest.segments, self.starts, strict=False)
         )
 
     def ids_at(self, positions: np.ndarray) -> np.ndarray:
-        if self._ids_are_positions:
+        if self.ids_are_positions:
             return positions
         if len(self.segments) == 1:
             return columns.to_array(self.segments[0].ids.take(positions))

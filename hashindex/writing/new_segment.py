@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -18,7 +17,7 @@ from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import Rows
-from hashindex.writing.tasks import Task, perform
+from hashindex.writing.tasks import Task, performance_of
 
 
 class NewSegment:
@@ -72,7 +71,7 @@ class NewSegment:
         if tasks:
             resources.progress(stage, done, total)
         threads = max(1, min(resources.threads, len(left)))
-        works = (partial(perform, task.work) for task in left.values())
+        works = map(performance_of, left.values())
         # Closing waits for the running tasks, before their files are removed.
         with closing(run_on(resources.executor, works, threads)) as outcomes:
             for (name, task), (result, receipts) in zip(left.items(), outcomes, strict=True):

@@ -14,6 +14,8 @@ from hashindex.store.manifest import Manifest
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import KeptRows, Rows
 
+# A row has drifted if its squared error is this many times what the training rows stayed under.
+_DRIFT_RATIO, _DRIFT_SHARE, _DRIFT_SAMPLE = 1.5, 0.2, 512
 _GROWTH = 2  # between two fits, so that all of them together cost about twice the last
 
 
@@ -51,11 +53,31 @@ def is_outgrown(manifest: Manifest, n_rows: int) -> bool:
     return False
 
 
+def has_drifted(
+    manifest: Manifest, hasher: Hasher | None, runs: Sequence[Rows], max_bytes: int
+) -> bool:
+    """Whether so many of the rows are unlike those that the model learned from that searches of
+    their stored vectors, which must measure such rows, would be slow."""
+    if not (hasher and manifest.vectors and manifest.model and manifest.model.n_learned):
+        return False
+    rows = _joined(runs)
+    chosen = np.unique(np.random.default_rng(0).integers(rows.n_rows, size=_DRIFT_SAMPLE))
+    vectors, decoder = rows.take(chosen, max_bytes), hasher.decoder_
+    if decoder.space.unit:
+        vectors = vectors[vectors.any(axis=1)]  # the write itself refuses the others, by number
+    errors = decoder.errors(hasher.encode(vectors), vectors)
+    return bool(np.sum(errors > _DRIFT_RATIO * decoder.usual_error) > _DRIFT_SHARE * len(chosen))
+
+
+def _joined(runs: Sequence[Rows]) -> "_Joined":
+    """New rows first, so that a message gives their own numbers. Their runs share one source."""
+    sources = (run.vectors if isinstance(run, KeptRows) else run.source for run in runs[::-1])
+    return _Joined(list(dict.fromkeys(sources)))
+
+
 def refitted(hasher: Hasher, runs: Sequence[Rows], resources: Resources) -> Hasher:
     """A hasher with the same settings and code length."""
-    sources = [run.vectors if isinstance(run, KeptRows) else run.source for run in runs]
-    sources.reverse()  # new rows first, so that a message gives their own numbers
-    fitted = resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _Joined(sources))
+    fitted = resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _joined(runs))
     fitted.intake_ = hasher.intake_  # the stored vectors came through it
     return fitted
 

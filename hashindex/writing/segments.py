@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import export_model
-from hashindex.store.arrays.cells import CALIBRATED_ROWS
 from hashindex.store.draft import write_part
 from hashindex.store.manifest import Manifest, ModelRecord, SegmentRecord
 from hashindex.store.parts import fresh_name
@@ -17,16 +16,20 @@ from hashindex.writing.resources import Resources
 from hashindex.writing.rows import Rows
 
 
-def _calibrate(segment: NewSegment) -> None:
-    if segment.vectors and segment.n_rows >= CALIBRATED_ROWS:
-        from hashindex.writing.calibration import calibrate
+def _index_vectors(segment: NewSegment) -> None:
+    if segment.vectors:
+        from hashindex.writing.ivf.stages import index_vectors
 
-        resources = segment.resources.for_rows(segment.n_rows)
-        calibrate(segment.draft, segment.hasher.decoder_, segment.manifest.n_bits, resources)
+        index_vectors(segment)
 
 
 # Each stage may read what the earlier ones wrote, and declares the arrays that it adds.
-STAGES: tuple[Callable[[NewSegment], None], ...] = (encode, index_codes, _calibrate, write_columns)
+STAGES: tuple[Callable[[NewSegment], None], ...] = (
+    encode,
+    index_codes,
+    _index_vectors,
+    write_columns,
+)
 
 
 def write_model(writer: Writer, hasher: Hasher, n_learned: int | None) -> ModelRecord:

@@ -4,6 +4,7 @@ So it runs alike on a thread and on a cluster's worker, and running it twice is 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from hashindex.runtime.memory import rows_within
@@ -18,6 +19,7 @@ class Task(NamedTuple):
     name: str  # unique in its stage, and the same when a build is resumed
     n_rows: int  # its share of the stage's progress
     work: Callable[[Output], Any]  # returns None, or a little that JSON can hold
+    maps_files: bool = False  # so that a cluster runs it where mapped pages do not count
 
 
 def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:
@@ -26,7 +28,14 @@ def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:
     return -(-min(max(n_rows // _TASKS, least), most) // multiple) * multiple
 
 
-def perform(work: Callable[[Output], Any]) -> tuple[Any, list[Receipt]]:
+def performance_of(task: Task) -> Callable[[], tuple[Any, list[Receipt]]]:
+    """The task as an executor takes it."""
+    call = partial(_perform, task.work)
+    vars(call).update({"maps_files": True} if task.maps_files else {})
+    return call
+
+
+def _perform(work: Callable[[Output], Any]) -> tuple[Any, list[Receipt]]:
     """A task's result, and what it wrote."""
     output = Output()
     return work(output), output.close()

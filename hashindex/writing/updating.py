@@ -10,6 +10,7 @@ from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.search.selection import Selection
 from hashindex.store import masks
+from hashindex.store.arrays.inverted_file import LEAST_ROWS
 from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.ids import id_at
 from hashindex.store.manifest import Manifest, SegmentRecord
@@ -18,7 +19,7 @@ from hashindex.store.writer import Writer
 from hashindex.strings import Column
 from hashindex.writing import table_plan
 from hashindex.writing.resources import Resources
-from hashindex.writing.retraining import first_fitted, is_outgrown, refitted
+from hashindex.writing.retraining import first_fitted, has_drifted, is_outgrown, refitted
 from hashindex.writing.rows import KeptRows, NewRows, Rows
 from hashindex.writing.segments import write_model, write_segment
 from hashindex.writing.vectors import with_source
@@ -70,6 +71,12 @@ def add_rows(
     ):
         n_rows += kept[-1].n_rows
         merged.insert(0, kept.pop())
+    # Only a write that builds an inverted file looks for drift, so that small adds stay quick.
+    runs = [*kept, *merged, *others]
+    if n_rows >= LEAST_ROWS and has_drifted(manifest, rows.hasher, runs, resources.max_bytes):
+        assert rows.hasher
+        _relearn(writer, manifest, rows.hasher, runs, resources)
+        return
     segments = [_record(writer, manifest, each, resources) for each in kept]
     segments.append(write_segment(writer, manifest, merged, resources))
     segments += [write_segment(writer, manifest, [run], resources) for run in others]
@@ -116,7 +123,7 @@ def compact_segments(writer: Writer, snapshot: Snapshot, resources: Resources) -
     groups = _grouped([KeptRows.of(each) for each in snapshot.segments], snapshot.manifest)
     segments = tuple(
         group[0].record
-        if len(group) == 1 and group[0].live is None
+        if len(group) == 1 and group[0].live is None and not group[0].segment.is_outdated
         else write_segment(writer, snapshot.manifest, group, resources)
         for group in groups
     )

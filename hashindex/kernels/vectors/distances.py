@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from hashindex.kernels.instructions import I32, prefetch
-from hashindex.kernels.jit import kernel
+from hashindex.kernels.jit import kernel, subroutine
 
 L2, COSINE, INNER_PRODUCT = range(3)
 METRIC_NUMBERS = {"l2": L2, "cosine": COSINE, "ip": INNER_PRODUCT}
@@ -31,7 +31,25 @@ def _widen(_: Any, value: Any) -> Any:
     return types.float64(value), emit
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@subroutine(fastmath={"reassoc", "contract"}, inline=False)
+def true_distance(vector: np.ndarray, query: np.ndarray, metric: int) -> float:
+    """`query` is float64, and of length 1 for the cosine metric."""
+    total = squared_norm = 0.0
+    if metric == L2:
+        for dimension in range(len(vector)):
+            total += (_widen(vector[dimension]) - query[dimension]) ** 2
+        return np.sqrt(total)
+    for dimension in range(len(vector)):
+        value = _widen(vector[dimension])
+        total += value * query[dimension]
+        squared_norm += value * value
+    if metric == INNER_PRODUCT:
+        return 0 - total
+    distance = 1 - total / np.sqrt(squared_norm)
+    return 0.0 if distance < 1e-14 else distance
+
+
+@kernel
 def measure(
     vectors: np.ndarray,
     first_row: int,
@@ -43,8 +61,7 @@ def measure(
 ) -> None:
     """Measure each of `rows` into its slot of the flattened [query, candidate] `distances`.
 
-    `vectors` start at `first_row`, and rows outside them are passed over. `queries` are float64,
-    and of length 1 for the cosine metric.
+    `vectors` start at `first_row`, and rows outside them are passed over.
     """
     width, flat = vectors.shape[1], distances.reshape(-1)
     line = 64 // vectors.itemsize
@@ -58,19 +75,4 @@ def measure(
         if row < 0 or row >= len(vectors):
             continue
         slot = slots[item] if len(slots) else item
-        vector, query = vectors[row], queries[slot // distances.shape[1]]
-        total = squared_norm = 0.0
-        if metric == L2:
-            for dimension in range(width):
-                total += (_widen(vector[dimension]) - query[dimension]) ** 2
-            flat[slot] = np.sqrt(total)
-            continue
-        for dimension in range(width):
-            value = _widen(vector[dimension])
-            total += value * query[dimension]
-            squared_norm += value * value
-        if metric == COSINE:
-            distance = 1 - total / np.sqrt(squared_norm)
-            flat[slot] = 0 if distance < 1e-14 else distance
-        else:
-            flat[slot] = 0 - total
+        flat[slot] = true_distance(vectors[row], queries[slot // distances.shape[1]], metric)

@@ -28,6 +28,8 @@ from hashindex.kernels.jit import kernel, subroutine
 TILE_ROWS, PANEL = (8, 32) if HAS_AVX512 else (6, 16)
 BLOCK_ROWS = 4 * TILE_ROWS  # rows that share one read of the weights
 
+FARTHEST = 1e12  # a standardised value; beyond it, float32 products could overflow
+
 _LANES = ir.VectorType(ir.FloatType(), PANEL)
 
 

@@ -153,28 +153,20 @@ def _allows_any(allowed: np.ndarray, stripe: int) -> bool:
     return found != 0
 
 
-@subroutine
-def _has_visitors(visitors: np.ndarray, column: int) -> bool:
-    found = np.uint64(0)
-    for group in range(len(visitors)):
-        found |= visitors[group, column]
-    return found != 0
-
-
 @kernel
 def least_totals(
     planes: np.ndarray,
     norms: np.ndarray,
     allowed: np.ndarray,
-    cell_starts: np.ndarray,
-    visitors: np.ndarray,
+    first: int,
+    stop: int,
     digits: Digits,
     count: int,
 ) -> np.ndarray:
     """Each query's `count` least keys, `total << 32 | row`, in no order and padded with NO_KEY.
 
-    Cell i is the blocks from `cell_starts[i]`. `visitors` is as `choose_cells` makes it, or has
-    one cell that stands for all. `allowed` is a whole row mask. A single block of norms repeats.
+    It scans the blocks from `first` to `stop`. `allowed` is a whole row mask. A single block of
+    norms repeats.
     """
     lists, starts, n_levels, carries, shifts, _, _ = digits
     n_queries, block_words = len(starts), planes.shape[1] * PLANE_WORDS
@@ -185,50 +177,39 @@ def least_totals(
     aligned = room[-np.int64(room.ctypes.data) % 64 // 8 :]
     scratch = aligned[: (_MATCH_ROW + 1) * STRIPE_WORDS].reshape(-1, STRIPE_WORDS)
     totals = np.empty(64, np.uint16)
-    for turn in range(len(visitors)):
-        for cell in range(len(cell_starts) - 1):
-            column = min(cell, visitors.shape[2] - 1)
-            if not _has_visitors(visitors[turn], column):
+    for stripe in range(first * STRIPES_PER_BLOCK, stop * STRIPES_PER_BLOCK):
+        if not _allows_any(allowed, stripe):
+            continue
+        block, word = stripe // STRIPES_PER_BLOCK, stripe % STRIPES_PER_BLOCK * STRIPE_WORDS
+        norm_word = min(block, len(norms) - 1) * TOTAL_BITS * PLANE_WORDS + word
+        ahead = (block + 1) * block_words
+        for query in range(n_queries):
+            if ahead < (block + 2) * block_words:
+                for _ in range(16):
+                    prefetch(planes, ahead)
+                    ahead += PLANE_WORDS
+            threshold = min((bounds[query] >> 32) + 1, 2**TOTAL_BITS - 1)
+            if not _add_stripe(
+                planes,
+                block * block_words + word,
+                lists,
+                starts[query],
+                n_levels[query],
+                carries[query],
+                norms,
+                norm_word,
+                shifts[query],
+                threshold,
+                scratch,
+            ):
                 continue
-            first, stop = cell_starts[cell], cell_starts[cell + 1]
-            for stripe in range(first * STRIPES_PER_BLOCK, stop * STRIPES_PER_BLOCK):
-                if not _allows_any(allowed, stripe):
-                    continue
-                block, word = stripe // STRIPES_PER_BLOCK, stripe % STRIPES_PER_BLOCK * STRIPE_WORDS
-                norm_word = min(block, len(norms) - 1) * TOTAL_BITS * PLANE_WORDS + word
-                ahead = (block + 1) * block_words
-                for group in range(visitors.shape[1]):
-                    waiting = visitors[turn, group, column]
-                    while waiting:
-                        query = np.uint64(64 * group + lowest_bit(waiting))
-                        waiting &= waiting - np.uint64(1)
-                        if ahead < (block + 2) * block_words:
-                            for _ in range(16):
-                                prefetch(planes, ahead)
-                                ahead += PLANE_WORDS
-                        threshold = min((bounds[query] >> 32) + 1, 2**TOTAL_BITS - 1)
-                        if not _add_stripe(
-                            planes,
-                            block * block_words + word,
-                            lists,
-                            starts[query],
-                            n_levels[query],
-                            carries[query],
-                            norms,
-                            norm_word,
-                            shifts[query],
-                            threshold,
-                            scratch,
-                        ):
-                            continue
-                        own = keys[query]
-                        listed = _list_stripe(
-                            scratch, totals, allowed, stripe, bounds[query], own, counts[query]
-                        )
-                        if listed > crowded:
-                            most = count + count // 8 + 2
-                            listed, bounds[query] = keep_least(own[:listed], count, most)
-                        counts[query] = listed
+            own = keys[query]
+            listed = _list_stripe(
+                scratch, totals, allowed, stripe, bounds[query], own, counts[query]
+            )
+            if listed > crowded:
+                listed, bounds[query] = keep_least(own[:listed], count, count + count // 8 + 2)
+            counts[query] = listed
     least = np.full((n_queries, count), NO_KEY)
     for number in range(n_queries):
         if counts[number] > count:

@@ -1,265 +1,146 @@
-"""Searches by the decoder's estimates and by true distances, over all segments."""
+"""The vector engine.
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+A recall target on stored vectors runs the stages of `kernels.vectors.rounds`, or else an exact
+search, in each segment from the largest down. Everything else is the general scan's.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.decoder import Queries
-from hashindex.kernels.vectors.queries import COARSE
-from hashindex.kernels.vectors.selection import nearest_first
+from hashindex.hashers.space import zero_vector_error
+from hashindex.kernels.jit import read_only
 from hashindex.runtime.memory import require_memory, rows_within
-from hashindex.runtime.threads import cached_property, run_split, spans
+from hashindex.runtime.threads import cached_property, run_shared, spans
 from hashindex.search.contract import Page
-from hashindex.search.hamming.searcher import Searcher
 from hashindex.search.query import Query
-from hashindex.search.selection import SelectedSegment, Selection
-from hashindex.search.vectors.recall import Effort, calibrated_effort, is_long_enough
-from hashindex.search.vectors.rerank import SourceVectors, StoredVectors
-from hashindex.search.vectors.shortlists import (
-    POSITION_BITS,
-    Shortlisters,
-    digits_of,
-    least_of,
-    positions_in,
+from hashindex.search.selection import Selection
+from hashindex.search.vectors.exact import UnusableQuery
+from hashindex.search.vectors.plan import SegmentPlanner, Step
+from hashindex.search.vectors.scan import GeneralScan, Ranked
+from hashindex.search.vectors.workspace import MOST_QUERIES
+
+_PAGE_QUERIES = 2**14
+_PIECE_QUERIES = (
+    32  # that a thread takes at a time, so that all finish together and Ctrl-C is quick
 )
-from hashindex.store.arrays.cells import CALIBRATED_ROWS, EFFORT_RECALLS
+_PIECE_BYTES = 2**36  # of quantised rows times queries, in an exact search
+_HIT_BYTES, _WORKING_HIT_BYTES = 32, 96
+_KEPT_PLANS = 8
 
-Vectors = StoredVectors | SourceVectors
-Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, and positions
-# Searches some segments, on so many threads. Unbound, or a cycle would keep a closed index mapped.
-Step = Callable[["Scorer", Queries, int], Ranked]
 
-_BATCH = 512  # queries that share a pass over the planes
-_BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
-_CANDIDATE_BYTES = 96  # in keys, positions, distances and their sorted copies
-_LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
-_MEASURED_ROWS = 1_024  # at a time, where all are
+class _Plan(NamedTuple):
+    k: int
+    scan: GeneralScan | None  # of the segments that have no quantised rows, or of all
+    steps: list[Step]
+    piece: int
+    renew_after: float  # queries
 
 
 class VectorEngine:
     def __init__(self, selection: Selection, hasher: Hasher, threads: int, max_bytes: int) -> None:
-        self._settings = selection, hasher, Shortlisters(hasher.decoder_), threads, max_bytes
-        self._last: tuple[Query, Scorer] | None = None
+        self._selection, self._hasher = selection, hasher
+        self._threads, self._max_bytes = threads, max_bytes
+        self._plans: dict[Query, _Plan] = {}
+        self._n_asked = 0
 
     def pages(self, vectors: np.ndarray, query: Query, first_row: int = 0) -> Iterable[Page]:
-        if (last := self._last) and last[0] == query:
-            return last[1].pages(vectors, first_row)
-        scorer = Scorer(query, *self._settings)
-        if not scorer.reads_source:  # or each search has to check that the source is unchanged
-            self._last = query, scorer
-        return scorer.pages(vectors, first_row)
+        plan = self._plan(query, len(vectors))
+        if plan.scan and not plan.steps:
+            return plan.scan.pages(vectors, first_row)
+        return self._pages(plan, vectors, first_row)
 
+    def nearest(self, vector: np.ndarray, query: Query) -> Ranked | None:
+        """The k hits of one unchecked query. None where `pages` must answer, or name the fault."""
+        k, scan, steps, _, _ = self._plan(query, 1)
+        if scan or k < query.k:
+            return None
+        distances, positions = np.empty((1, k), np.float32), np.empty((1, k), np.int64)
+        vectors, is_first = read_only(vector if vector.ndim == 2 else vector[None]), True
+        try:
+            for step in steps:
+                step.merge(vectors, distances, positions, is_first)
+                is_first = False
+        except UnusableQuery:
+            return None
+        return (distances, positions) if positions[0, -1] >= 0 else None
 
-class Scorer:
-    """Searches a selection for one query."""
-
-    def __init__(
-        self,
-        goal: Query,
-        selection: Selection,
-        hasher: Hasher,
-        shortlister: Shortlisters,
-        threads: int,
-        max_bytes: int,
-    ) -> None:
-        self._selection, self._hasher, self._goal, self._threads = selection, hasher, goal, threads
-        self._hamming = Searcher(selection, threads, max_bytes)
-        self._decoder, self._shortlister = hasher.decoder_, shortlister
-        self._k = min(goal.k, selection.n_rows)
-        self._width = min(goal.rerank or goal.k, selection.n_rows)
-        require_memory(self._width * _CANDIDATE_BYTES, "ranking one query", "lower k or rerank")
-        self._least_checked = max(4 * self._k, _LEAST_CHECKED)
-        snapshot, metric = selection.snapshot, hasher.metric_
-        self._vectors: Vectors = StoredVectors(snapshot, metric)
-        self.reads_source = bool(goal.rerank or goal.recall) and not snapshot.manifest.vectors
-        # Threads share the queries, unless that would read a source's chunks once for each, or
-        # the Hamming search shares them itself.
-        self._sharers = 1 if self.reads_source or goal.scoring == "hamming" else threads
-        self._max_bytes = max_bytes // (2 * self._sharers)
-        if self.reads_source:
-            self._vectors = SourceVectors(snapshot, metric, hasher, self._max_bytes // 2)
-
-    def pages(self, vectors: np.ndarray, first_row: int) -> Iterable[Page]:
-        if len(vectors) == 1:
-            return (self._page(vectors, first_row, 0, 1, 0, 1),)
-        return self._pages_of_many(vectors, first_row)
-
-    def _pages_of_many(self, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
-        size = self._fitting(self._width)
-        size = size if self.reads_source else min(size, _BATCH) * self._sharers
+    def _pages(self, plan: _Plan, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
+        size = min(_PAGE_QUERIES, rows_within(self._max_bytes // 2, _HIT_BYTES * plan.k))
         for first, stop in spans(len(vectors), size):
-            work = partial(self._page, vectors, first_row, first, stop - first)
-            yield from run_split(work, stop - first, self._sharers, 8)
+            distances, positions = self._find(
+                plan, read_only(vectors[first:stop]), first_row + first
+            )
+            lims = np.arange(stop - first + 1) * plan.k
+            yield Page(first, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
 
-    def _page(
-        self, vectors: np.ndarray, first_row: int, first: int, n_queries: int, start: int, stop: int
-    ) -> Page:
-        """The hits of one thread's share of the `n_queries` from `first`."""
-        threads = self._threads if stop - start == n_queries else 1
-        start, stop = first + start, first + stop
-        distances, positions = self._find(vectors[start:stop], first_row + start, threads)
-        lims = np.arange(stop - start + 1) * self._k
-        return Page(start, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
+    def _find(self, plan: _Plan, vectors: np.ndarray, first_row: int) -> Ranked:
+        distances = np.full((len(vectors), plan.k), np.inf, np.float32)
+        positions = np.full((len(vectors), plan.k), -1)
+        for page in plan.scan.pages(vectors, first_row) if plan.scan else ():
+            n_queries, count = len(page.lims) - 1, page.lims[1]
+            for whole, part in (distances, page.distances), (positions, page.positions):
+                whole[page.first_query :][:n_queries, :count] = part.reshape(n_queries, count)
 
-    def _fitting(self, n_candidates: int) -> int:
-        """How many queries a thread has room for."""
-        fixed = 32 * self._hasher.n_features_in_ + 8 * self._hasher.n_bits_
-        return rows_within(self._max_bytes // 2, fixed + n_candidates * _CANDIDATE_BYTES)
+        def search(start: int, stop: int) -> None:
+            try:
+                for step in plan.steps:
+                    step.merge(
+                        vectors[start:stop], distances[start:stop], positions[start:stop], False
+                    )
+            except UnusableQuery as error:  # sources refuse the rows that are not finite
+                raise zero_vector_error(first_row + start + error.args[0]) from None
 
-    def _find(self, vectors: np.ndarray, first_row: int, threads: int) -> Ranked:
-        goal, segments = self._goal, list(self._selection.segments)
-        queries = self._decoder.prepare(vectors, first_row)
-        if not segments:
-            return np.empty((len(vectors), 0), np.float32), np.empty((len(vectors), 0), np.int64)
-        if goal.recall:
-            found = [step(self, queries, threads) for step in self._steps]
-            return found[0] if len(found) == 1 else self._nearest(found)
-        if not goal.rerank:
-            estimates, positions = self._shortlist(queries, segments, self._k, 0, threads)
-            return self._decoder.distances(estimates), positions
-        if goal.rerank >= self._selection.n_rows:
-            return self._measure_all(queries, threads, segments)
-        if goal.scoring == "hamming":
-            positions = self._hamming_shortlist(vectors, goal.rerank, threads)
-        else:
-            positions = self._shortlist(queries, segments, goal.rerank, 0, threads)[1]
-        return self._nearest([(self._vectors.distances(queries.vectors, positions), positions)])
+        piece = (
+            min(plan.piece, -(-len(vectors) // self._threads))
+            if plan.piece > _PIECE_QUERIES
+            else plan.piece
+        )
+        run_shared(search, len(vectors), piece, self._threads)
+        return distances, positions
 
-    def _hamming_shortlist(self, vectors: np.ndarray, count: int, threads: int) -> np.ndarray:
-        codes = self._hasher.encode(vectors, queries=True, threads=threads)
-        pages = self._hamming.pages(codes, Query(count, strategy=self._goal.strategy))
-        return np.concatenate([page.positions for page in pages]).reshape(len(codes), count)
+    def _plan(self, query: Query, n_queries: int) -> _Plan:
+        self._n_asked += n_queries
+        if (plan := self._plans.get(query)) and self._n_asked < plan.renew_after:
+            return plan
+        plan = self._make_plan(query)
+        if not (plan.scan and plan.scan.reads_source):  # each search checks that it is unchanged
+            self._plans = dict(list(self._plans.items())[-_KEPT_PLANS:]) | {query: plan}
+        return plan
 
-    def _shortlist(
-        self,
-        queries: Queries,
-        segments: list[SelectedSegment],
-        count: int,
-        shift: int,
-        threads: int,
-    ) -> Ranked:
-        """The best `count` estimates of all the segments' rows, in order."""
-        listers = list(map(self._shortlister, segments))
-        size = self._scan_batch(max(search.segment.n_rows for search in segments))
-
-        def scan(batch: Queries) -> Ranked:
-            digits = digits_of(batch, shift)
-            keys = listers[0].scan(digits, count, threads)
-            for lister in listers[1:]:
-                keys = least_of([keys, lister.scan(digits, count, threads)], count)
-            keys = np.sort(keys)
-            sums = (keys >> POSITION_BITS) - digits.offsets[:, None]
-            units = batch.factors * 2.0**digits.shifts
-            sums = sums + digits.remainders[:, None] / 2  # half of a row's bits are set
-            return batch.bases[:, None] + units[:, None] * sums, positions_in(keys)
-
-        return _in_batches(scan, queries, size)
-
-    def _scan_batch(self, n_rows: int) -> int:
-        by_memory = rows_within(self._max_bytes // 2, 64 * self._hasher.n_bits_ + 8192)
-        return min(_BATCH, by_memory, max(16, _BATCH_PAIRS // n_rows))
+    def _make_plan(self, query: Query) -> _Plan:
+        selection, k = self._selection, min(query.k, self._selection.n_rows)
+        steps: list[Step] = []
+        planners, n_earlier, exact_bytes = self._planners if query.recall else [], 0, 0
+        require_memory(k * _WORKING_HIT_BYTES, "ranking one query", "lower k")
+        for planner in planners:
+            steps.append(planner.step(k, query.recall or 1, n_earlier, self._n_asked))
+            n_earlier += planner.n_allowed
+            if steps[-1] is planner.exact:
+                exact_bytes += planner.n_allowed * planner.exact.rows.quantised.shape[1]
+        if steps:
+            others = (each for each in selection.segments if not each.segment.quantised)
+            selection = replace(selection, segments=tuple(others))
+        scan = None
+        if selection.segments or not steps:
+            scan = GeneralScan(query, selection, self._hasher, self._threads, self._max_bytes)
+        # An exact search shares each row between the queries of a piece.
+        piece = (
+            min(MOST_QUERIES, _PIECE_BYTES // exact_bytes)
+            if exact_bytes > 2**22
+            else _PIECE_QUERIES
+        )
+        piece = max(1, min(piece, self._max_bytes // self._threads // (_HIT_BYTES * max(1, k))))
+        waits = (each.repack_after for each in planners if each.repack_after > self._n_asked)
+        return _Plan(k, scan, steps, piece, min(waits, default=np.inf))
 
     @cached_property
-    def _steps(self) -> list[Step]:
-        """Each segment finds its own k at the target, and so the best k of them all reach it."""
-        searches, segments = list(self._selection.segments), self._selection.snapshot.segments
-        recall = self._goal.recall or 1
-        if recall > EFFORT_RECALLS[-1] or all(each.n_rows < CALIBRATED_ROWS for each in segments):
-            return [partial(Scorer._measure_all, segments=searches)]
-        steps: list[Step] = []
-        unproven, count = [], self._least_checked
-        for search in searches:
-            effort = calibrated_effort(search.segment, self._k, recall)
-            if effort is None:
-                unproven.append(search)
-            elif 2 * effort.n_candidates > search.n_allowed:
-                steps.append(partial(Scorer._measure_all, segments=[search]))
-            elif search.n_allowed < search.segment.record.n_live:
-                # The rows that a filter keeps may be unlike those that were calibrated.
-                unproven.append(search)
-                count = max(count, effort.n_candidates)
-            else:
-                size = min(self._scan_batch(effort.usual_rows), self._fitting(effort.n_candidates))
-                steps.append(partial(Scorer._visit, search=search, effort=effort, size=size))
-        if unproven:
-            steps.append(partial(Scorer._widen, segments=unproven, count=count))
-        return steps
-
-    def _visit(
-        self, queries: Queries, threads: int, search: SelectedSegment, effort: Effort, size: int
-    ) -> Ranked:
-        if len(queries.rows) > size:
-            return _in_batches(
-                lambda batch: self._visit(batch, threads, search, effort, size), queries, size
-            )
-        reach, n_rows, _, count, _, limit = effort
-        positions, is_bereft = self._shortlister(search).visit(queries, count, reach, n_rows)
-        true = self._vectors.distances(queries.vectors, positions)
-        distances, positions = self._nearest([(true, positions)])
-        is_stray = (distances[:, -1] > limit) | queries.is_outlier
-        if is_bereft is not None:
-            is_stray |= is_bereft
-        if np.count_nonzero(is_stray):
-            count = max(count, self._least_checked)
-            checked = self._widen(queries.take(is_stray), 1, [search], count)
-            distances[is_stray], positions[is_stray] = checked
-        return distances, positions
-
-    def _widen(
-        self, queries: Queries, threads: int, segments: list[SelectedSegment], count: int
-    ) -> Ranked:
-        """Scan every row, and lengthen each query's shortlist until it passes the check."""
-        if 2 * count > sum(search.n_allowed for search in segments):
-            return self._measure_all(queries, threads, segments)
-        if count * _CANDIDATE_BYTES > self._max_bytes:
-            return self._measure_all(queries, threads, segments)
-        if len(queries.rows) > (size := self._fitting(count)):
-            return _in_batches(
-                lambda batch: self._widen(batch, threads, segments, count), queries, size
-            )
-        positions = self._shortlist(queries, segments, count, COARSE, threads)[1]
-        true = self._vectors.distances(queries.vectors, positions)
-        distances, positions = self._nearest([(true, positions)])
-        is_short = ~is_long_enough(true, distances[:, -1], self._k, self._goal.recall or 1)
-        if self._decoder.metric != "ip":
-            is_short &= distances[:, -1] > 0
-        del true
-        if is_short.any():
-            wider = self._widen(queries.take(is_short), threads, segments, 3 * count)
-            distances[is_short], positions[is_short] = wider
-        return distances, positions
-
-    def _measure_all(
-        self, queries: Queries, threads: int, segments: list[SelectedSegment]
-    ) -> Ranked:
-        step = max(self._k, _MEASURED_ROWS)
-        if self.reads_source:
-            step = max(step, self._max_bytes // (2 * _CANDIDATE_BYTES * len(queries.rows)))
-
-        def measure(batch: Queries) -> Ranked:
-            best: list[Ranked] = []
-            for search in segments:
-                for rows in search.segment.row_batches(search.mask):
-                    for start, stop in spans(len(rows), step):
-                        positions = np.tile(rows[start:stop] + search.start, (len(batch.rows), 1))
-                        more = self._vectors.distances(batch.vectors, positions), positions
-                        best = [self._nearest([*best, more])]
-            return best[0]
-
-        return _in_batches(measure, queries, self._fitting(step // 2))
-
-    def _nearest(self, parts: list[Ranked]) -> Ranked:
-        distances, positions = (
-            parts[0] if len(parts) == 1 else map(np.hstack, zip(*parts, strict=True))
-        )
-        return nearest_first(distances, positions, min(self._k, distances.shape[1]))
-
-
-def _in_batches(work: Callable[[Queries], Ranked], queries: Queries, size: int) -> Ranked:
-    if len(queries.rows) <= size:
-        return work(queries)
-    parts = [work(queries.take(slice(*span))) for span in spans(len(queries.rows), size)]
-    distances, positions = zip(*parts, strict=True)
-    return np.vstack(distances), np.vstack(positions)
+    def _planners(self) -> list[SegmentPlanner]:
+        staged = (each for each in self._selection.segments if each.segment.quantised)
+        return [
+            SegmentPlanner(each, self._hasher.decoder_, self._max_bytes // 8)
+            for each in sorted(staged, key=lambda each: -each.n_allowed)
+        ]

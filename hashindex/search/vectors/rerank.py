@@ -63,15 +63,15 @@ class SourceVectors:
 
     def distances(self, queries: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """As `StoredVectors.distances`. Each chunk is read at most once."""
-        serials = np.full(positions.size, -1)
+        source_rows = np.full(positions.size, -1)
         for segment, slots, rows in self._snapshot.by_segment(positions.ravel()):
             assert segment.source_rows
-            serials[slots] = segment.source_rows.take(rows)
-        order = serials.argsort()
-        serials, distances = serials[order], np.full(positions.shape, np.inf, np.float32)
+            source_rows[slots] = segment.source_rows.take(rows)
+        order = source_rows.argsort()
+        source_rows, distances = source_rows[order], np.full(positions.shape, np.inf, np.float32)
         for number, source in self._sources.items():
-            first, stop = serials.searchsorted(self._starts[number : number + 2])
-            slots, rows = order[first:stop], serials[first:stop] - self._starts[number]
+            first, stop = source_rows.searchsorted(self._starts[number : number + 2])
+            slots, rows = order[first:stop], source_rows[first:stop] - self._starts[number]
             wanted = rows[np.diff(rows, prepend=-1) != 0]
             step = source.batch_rows(self._max_bytes // 2)
             cuts = wanted[step::step]
@@ -88,7 +88,7 @@ class SourceVectors:
         return distances
 
     def _needed(self) -> list[int]:
-        """The sources whose rows lie within a segment's. Serials rise with the rows."""
+        """The sources whose rows lie within a segment's. Source rows rise with the rows."""
         needed: set[int] = set()
         for segment in self._snapshot.segments:
             assert segment.source_rows

@@ -42,7 +42,7 @@ FEW = QUERIES[:20]
 
 @pytest.fixture(scope="module", params=METRICS)
 def stored(request, tmp_path_factory):
-    """An index large enough for cells, and the true distances of the queries."""
+    """An index large enough for an inverted file, and the true distances of the queries."""
     path, metric = tmp_path_factory.mktemp("stored") / "index", request.param
     index = hi.build(ROWS, path, metric=metric, store_vectors=True, attributes={"kind": KINDS})
     return index, true_distances(QUERIES, ROWS, metric)
@@ -69,8 +69,8 @@ def test_the_scan_keeps_the_least_weighted_sums(n_bits, spread):
     expected = np.sort((totals << 32 | np.arange(1300))[:, rows])
     for count in (1, 40, len(rows)):
         keys = least_totals(
-            *(planes, slice_norms(norms), masks.mask_of(rows, 1300), np.array([0, 1, 3])),
-            *(np.full((1, 1, 1), 31, np.uint64), digits, count),
+            *(planes, slice_norms(norms), masks.mask_of(rows, 1300)),
+            *(0, 3, digits, count),
         )
         assert np.array_equal(np.sort(keys), expected[:, :count])
 
@@ -208,18 +208,24 @@ def test_recall_holds_for_new_queries_among_near_duplicates(tmp_path, n_copies, 
     assert recall_of(found.ids, true_distances(QUERIES, rows, "l2")) >= 0.93
 
 
-def test_recall_holds_for_added_rows_that_the_codes_describe_badly(tmp_path):
+@pytest.mark.parametrize("n_added", [400, 1500])
+def test_rows_that_the_codes_describe_badly_are_found_and_enough_are_learned(tmp_path, n_added):
     flat = ROWS[:4000] * (np.arange(24) < 8)
-    rows = np.vstack([flat, ROWS[4000:5200] * (np.arange(24) >= 8)])
+    rows = np.vstack([flat, ROWS[4000 : 4000 + n_added] * (np.arange(24) >= 8)])
     queries = QUERIES[:300] * (np.arange(24) >= 8)
     index = hi.build(flat, tmp_path / "i", store_vectors=True)
     index.add(rows[4000:])
+    index.compact()
     distances = true_distances(queries, rows, "l2")
-    assert index.info()["segments"] == 1
-    assert recall_of(index.search(queries, recall=0.9).ids, distances) >= 0.87
-    before = recall_of(index.search(queries).ids, distances)
-    index.compact(retrain=True)
-    assert before < 0.3 < 0.6 < recall_of(index.search(queries).ids, distances)
+    assert recall_of(index.search(queries, recall=0.9).ids, distances) >= 0.9
+
+    def recall_by_codes():
+        return recall_of(index.search(queries, scoring="asymmetric").ids, distances)
+
+    if n_added == 400:
+        assert recall_by_codes() < 0.4
+        index.compact(retrain=True)
+    assert recall_by_codes() > 0.6
 
 
 @pytest.mark.parametrize("stored_as", [True, "float16"])
@@ -400,14 +406,17 @@ def test_codes_have_no_true_distances(tmp_path):
         index.add(hi.open_codes(codes))
 
 
-def test_damaged_cells_cannot_crash_a_search(stored, tmp_path):
+def test_damaged_lists_cannot_crash_a_search(stored, tmp_path):
     rng = np.random.default_rng(0)
-    for name in ("cell_rows", "cell_planes", "planes", "vectors", "cell_starts", "efforts"):
+    for name in (
+        *("entry_rows", "list_blocks", "row_slots", "links", "quantised", "planes", "vectors"),
+        *("list_sizes", "centroid_blocks", "calibration_confidences"),
+    ):
         path = shutil.copytree(stored[0].path, tmp_path / name)
         chunk = next(path.glob(f"segment-*/{name}/0*"))
         chunk.write_bytes(rng.bytes(chunk.stat().st_size))
         with pytest.raises(DamagedIndexError), hi.open(path) as index:
-            for options in ({}, {"recall": 0.9}, {"rerank": 30}):
+            for options in ({}, {"recall": 1}, {"rerank": 30}, {"where": {"kind": (0, 3)}}):
                 assert index.search(FEW, **options).ids.max() < len(ROWS)
             index.verify()
 
@@ -418,7 +427,7 @@ def hits_in(result, k):
 
 def test_the_command_line_gives_the_librarys_answers(tmp_path):
     rows, queries, path = tmp_path / "rows.npy", tmp_path / "queries.npy", tmp_path / "i"
-    np.save(rows, ROWS[:2500])
+    np.save(rows, ROWS[:4500])
     np.save(queries, FEW)
     assert "Measured recall" in run(["build", rows, path, "--metric", "ip", "--float16"]).stderr
     assert "float16" in run(["info", path]).stdout

@@ -1,0 +1,146 @@
+"""Searches the inverted lists in rounds, each twice as wide, until the query's confidence suffices.
+
+The confidence says how unlikely it is that a list not yet probed holds a better row. It is the
+sum of three terms:
+
+- The angle test. A row of the next list beats the bound only if its offset from the centroid points
+  towards the query; this is the cosine that it needs.
+- How much farther the next list is than the nearest, in units of how far a row's own list can be
+  from the query's. Rows that are near the query are in the lists that are nearest to it.
+- A little for the work done: the share of the entries that are scanned, and the rounds, since later
+  ones also measure more candidates and follow more links.
+
+The rounds are the same whatever the target, so a higher one measures the same rows and more.
+"""
+
+import numpy as np
+
+from hashindex.kernels.bundles import unbundler
+from hashindex.kernels.hamming.planes import mask_has
+from hashindex.kernels.jit import kernel, subroutine
+from hashindex.kernels.vectors.candidates import measure_candidates, scan_lists
+from hashindex.kernels.vectors.distances import INNER_PRODUCT
+from hashindex.kernels.vectors.lanes import LANES, filled, if_at_most, lane_min, lesser, load
+from hashindex.kernels.vectors.layout import Lists, Rows, Search, Workspace
+from hashindex.kernels.vectors.measuring import keep_nearest, key_of, take_query
+from hashindex.kernels.vectors.routing import list_at, next_lists, start_routing
+from hashindex.kernels.vectors.thresholds import NO_BOUND
+
+GROWTH = 2
+_MARGIN, _MARGIN_A_ROUND = 1.6, 0.15  # in deviations of an estimate
+_BEAM, _BEAM_A_ROUND = 0.8, 0.25  # the rows whose links are followed, for each hit
+_GAP_WEIGHT, _ROUND_WEIGHT, _SHARE_WEIGHT = 0.7, 0.014, 0.3
+_WIDEST_GAP = 0.5
+_DEVIATIONS = 4  # of a key's error, within which a row's true distance is measured
+
+_search_in, _workspace_in = unbundler(Search), unbundler(Workspace)
+
+
+@subroutine
+def _least_cosine(lists: Lists, work: Workspace) -> float:
+    """Under the inner product, where a wide list of long rows may be far down the order."""
+    state, least = work.state[0], filled(1)
+    for item in range(state.n_opened):
+        radii, at = load(lists.radii, work.opened[item] * LANES), item * LANES
+        cosines = (load(work.list_keys, at) - state.bound) / (radii * 2 + 1e-30)
+        least = lesser(if_at_most(load(work.waiting, at), NO_BOUND, cosines, 1), least)
+    return lane_min(least)
+
+
+@subroutine
+def _confidence(rows: Rows, lists: Lists, work: Workspace, following: int, turn: int) -> float:
+    state, cosine, gap = work.state[0], 1.0, _WIDEST_GAP
+    if not state.bound < NO_BOUND:
+        return -np.inf
+    if following >= 0:
+        key, bound = np.float64(work.list_keys[following]), np.float64(state.bound)
+        radius = np.float64(state.radius_sum / state.n_entries) + 1e-30
+        if rows.metric == INNER_PRODUCT:
+            cosine = _least_cosine(lists, work)
+            gap = cosine / 2
+        else:
+            radius += 2 * state.error  # rounding blurs which list a row is nearest to
+            cosine = (key + radius**2 - bound) / (2 * radius * np.sqrt(key) + 1e-60)
+            gap = (key - state.nearest) / (2 * radius * np.sqrt(bound) + 1e-60)
+    work_done = _ROUND_WEIGHT * turn + _SHARE_WEIGHT * state.n_entries / lists.n_entries
+    return min(cosine, 1.0) + _GAP_WEIGHT * min(max(gap, 0.0), _WIDEST_GAP) + work_done
+
+
+@subroutine(inline=False)
+def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
+    """Whether the confidence was reached, or every wanted row was measured."""
+    rows, routes, lists, effort = search
+    state, n_probed, probes = work.state[0], 0, effort.first_probes
+    start_routing(rows, routes, work)
+    state.n_measured = state.n_kept = state.radius_sum = state.n_entries = 0
+    state.bound, state.nearest = bound, NO_BOUND
+    for turn in range(effort.n_rounds):
+        work.confidences[turn] = np.inf
+        margin = np.float32(_MARGIN + _MARGIN_A_ROUND * turn)
+        beam = int(effort.depth * (_BEAM + _BEAM_A_ROUND * turn))
+        count, following = next_lists(rows, routes, work, n_probed, max(1, int(probes) - n_probed))
+        n_probed, probes = n_probed + count, min(probes * GROWTH, len(routes.shifts))
+        has_room = scan_lists(rows, lists, work, count, margin, effort.room)
+        has_room &= measure_candidates(
+            rows, lists, work, effort.depth, margin, beam, 4 * effort.room
+        )
+        if not has_room:
+            return False
+        work.confidences[turn] = _confidence(rows, lists, work, following, turn)
+        work.counts[turn], work.confidences[turn + 1] = state.n_measured, np.inf
+        n_found = 0
+        for row in effort.wanted:
+            n_found += mask_has(work.is_measured, np.int64(row))
+        if work.confidences[turn] >= effort.confidence or 0 < len(effort.wanted) == n_found:
+            return True
+    return False
+
+
+@kernel
+def search_lists(
+    search_words: np.ndarray,
+    work_words: np.ndarray,
+    queries: np.ndarray,
+    distances: np.ndarray,
+    positions: np.ndarray,
+    is_first: bool,
+) -> int:
+    """Merge a segment's hits into each query's, of which there are none yet if `is_first`.
+
+    Returns how many queries the workspace lists as unfinished; or for a query that cannot be
+    searched, −1 less its number.
+    """
+    search, work = _search_in(search_words), _workspace_in(work_words)
+    doubt, n_unfinished = np.float32(min(1, _DEVIATIONS / np.sqrt(queries.shape[1]))), 0
+    for query in range(len(queries)):
+        if not take_query(queries[query], search.rows, work):
+            return -1 - query
+        if is_first:
+            for slot in range(distances.shape[1]):
+                distances[query, slot], positions[query, slot] = np.inf, -1
+        is_deep = distances.shape[1] == search.effort.depth
+        bound = key_of(distances[query, -1], search.rows, work) if is_deep else NO_BOUND
+        is_finished = _run_rounds(search, work, np.float32(bound))
+        count = work.state[0].n_measured
+        if is_finished or not search.effort.must_finish:
+            keep_nearest(search.rows, work, count, doubt, distances[query], positions[query])
+        else:
+            work.unfinished[n_unfinished] = query
+            n_unfinished += 1
+        for item in range(count):
+            work.is_measured[work.measured[item] >> 6] = 0
+    return n_unfinished
+
+
+@kernel
+def nearest_lists(
+    search_words: np.ndarray, work_words: np.ndarray, queries: np.ndarray, chosen: np.ndarray
+) -> None:
+    """Fill each finite query's row of `chosen` with lists, as a first round would choose them."""
+    search, work = _search_in(search_words), _workspace_in(work_words)
+    for query in range(len(queries)):
+        take_query(queries[query], search.rows, work)
+        start_routing(search.rows, search.routes, work)
+        count, _ = next_lists(search.rows, search.routes, work, 0, chosen.shape[1])
+        for slot in range(chosen.shape[1]):
+            chosen[query, slot] = list_at(work, work.places[min(slot, count - 1)])

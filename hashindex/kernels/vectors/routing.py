@@ -1,0 +1,156 @@
+"""Chooses the lists that a query probes.
+
+Codes rank the groups of centroids, and then the centroids of the nearest groups. Those that may be
+among the nearest are measured by their quantised rows.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hashindex.kernels.instructions import lowest_bit
+from hashindex.kernels.jit import subroutine
+from hashindex.kernels.vectors.blocks import fill_tables, score_block
+from hashindex.kernels.vectors.distances import INNER_PRODUCT
+from hashindex.kernels.vectors.lanes import FAR, LANES, filled, lesser, load, store
+from hashindex.kernels.vectors.layout import Routes, Rows, Workspace
+from hashindex.kernels.vectors.measuring import fetch_row, measure_keys
+from hashindex.kernels.vectors.quantised import ROWS_AT_ONCE, STEP, multiply_rows, term_of
+from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
+
+_GROUPS_AHEAD = 3
+_SPARE_GROUPS = 12  # that are opened, times the root of the lists to probe
+_PRIOR_CHECKS = 2  # of estimates, with which a query starts
+
+
+@subroutine
+def note_miss(misses: np.ndarray, key: Any, estimate: Any, spread: Any, key_error: Any) -> None:
+    """Count in an estimate's error, in spreads. The key's own error is not blamed on it."""
+    miss = (estimate - key) / max(spread, key_error, np.float32(1e-30))
+    miss = min(max(miss, np.float32(-4)), np.float32(4))
+    misses[0] += 1
+    misses[1] += miss
+    misses[2] += miss * miss
+
+
+@subroutine
+def allowance(misses: np.ndarray, least_noise: float, margin: float) -> Any:
+    """The spreads by which an estimate may be too high: `margin` deviations, and any bias.
+
+    The checked estimates were the lowest, so their mean lies about a deviation under the bias.
+    """
+    mean = misses[1] / misses[0]
+    noise = max(np.sqrt(abs(misses[2] / misses[0] - mean * mean)), least_noise)
+    return np.float32(noise * margin + max(0, mean + noise * np.float32(0.5)))
+
+
+@subroutine(fastmath={"reassoc", "contract"}, inline=False)
+def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
+    """Make the query's tables, and estimate the key of every group."""
+    state, n_bits, width = work.state[0], len(routes.directions), len(rows.mean)
+    weights, order, step = work.weights, work.places, state.step
+    for bit in range(n_bits):
+        order[bit] = bit
+    for at in range(0, n_bits, ROWS_AT_ONCE):
+        multiply_rows(routes.directions, order, at, work.octets, width, state.total, weights)
+    origin = np.float32(0)
+    for bit in range(n_bits):
+        weights[bit] *= term_of(routes.directions, bit, STEP) * step
+        origin -= weights[bit] * np.float32(0.5)
+    for dimension in range(width):
+        origin += work.row[dimension] * routes.origin[dimension]
+    unit, base = fill_tables(weights[:n_bits], work.tables)
+    state.unit, state.base = unit, base + origin
+    # Each lookup adds a twelfth of a squared unit, and a spread is about √width errors.
+    state.rounding = unit * np.sqrt(np.float32(n_bits * width / 32))
+    # An error in a random direction moves an estimate by 2 / √width of its spread.
+    state.least_noise = 2 / np.sqrt(width)
+    for misses in (state.row_misses, state.list_misses):
+        misses[0], misses[1], misses[2] = _PRIOR_CHECKS, 0, _PRIOR_CHECKS * 4 / width
+    doubt = np.sqrt(state.squares) * state.least_noise
+    for block in range(len(routes.group_blocks)):
+        keys, _, errors = score_block(routes.group_blocks, block, work.tables, unit, state.base)
+        shifts = load(routes.group_shifts, block * LANES)
+        store(work.closed, block * LANES, keys - errors * doubt + shifts)
+    state.n_opened = state.n_refined = 0
+
+
+@subroutine
+def list_at(work: Workspace, slot: int) -> int:
+    return work.opened[slot // LANES] * LANES + slot % LANES
+
+
+@subroutine
+def _open_groups(rows: Rows, routes: Routes, work: Workspace, count: int) -> None:
+    """Estimate the centroids of about `count` of the nearest groups that are closed."""
+    state, blocks, first = work.state[0], routes.centroid_blocks, work.state[0].n_opened
+    bound = rough_least(work.closed, len(blocks), count, NO_BOUND, work.others)
+    state.n_opened += list_at_most(
+        work.closed, len(blocks), bound, work.opened[first:], len(blocks)
+    )
+    own = np.float32(0) if rows.metric == INNER_PRODUCT else state.squares
+    length, unit, base, rounding = np.sqrt(state.squares), state.unit, state.base, state.rounding
+    for item in range(first - _GROUPS_AHEAD, state.n_opened):
+        if item + _GROUPS_AHEAD < state.n_opened:
+            fetch_row(blocks, work.opened[item + _GROUPS_AHEAD])
+        if item < first:
+            continue
+        group, at = work.opened[item], item * LANES
+        work.closed[group] = FAR
+        keys, scales, errors = score_block(blocks, group, work.tables, unit, base)
+        store(work.list_keys, at, keys + own)
+        store(work.waiting, at, lesser(keys + own + load(routes.shifts, group * LANES), FAR))
+        store(work.list_spreads, at, errors * length + scales * rounding)
+
+
+@subroutine
+def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -> None:
+    """Measure the centroids that may be among the nearest `count` that wait."""
+    state, waiting, spreads = work.state[0], work.waiting, work.list_spreads
+    n_slots, fresh, n_fresh = state.n_opened * LANES, work.refined[state.n_refined :], 0
+    bound = rough_least(waiting, n_slots, count, NO_BOUND, work.others)
+    noise = allowance(state.list_misses, state.least_noise, 1)
+    for at in range(0, n_slots, LANES):
+        spread = load(spreads, at)
+        lanes = (load(waiting, at) - spread * noise <= bound) & ~(spread <= -1)
+        while lanes:
+            slot = at + lowest_bit(lanes)
+            fresh[np.uint64(n_fresh)], work.places[np.uint64(n_fresh)] = slot, list_at(work, slot)
+            lanes &= lanes - 1
+            n_fresh += 1
+    measure_keys(routes.centroids, work.places, n_fresh, rows, work, work.values, work.others)
+    for item in range(n_fresh):
+        slot, key = fresh[item], work.values[item]
+        note_miss(state.list_misses, key, work.list_keys[slot], spreads[slot], work.others[item])
+        work.list_keys[slot], spreads[slot] = key, -1
+        waiting[slot] = key + routes.shifts[work.places[item]]
+    state.n_refined += n_fresh
+
+
+@subroutine(inline=False)
+def next_lists(
+    rows: Rows, routes: Routes, work: Workspace, n_probed: int, count: int
+) -> tuple[int, int]:
+    """Put the slots of the nearest `count` lists that wait in `places`; more, where they tie.
+
+    Returns their number, and the slot of the nearest list that then still waits, or −1.
+    """
+    state, total = work.state[0], n_probed + count
+    n_groups = int(_SPARE_GROUPS * np.sqrt(total)) + total - state.n_opened
+    if n_groups > 0:
+        _open_groups(rows, routes, work, n_groups)
+    _refine_centroids(rows, routes, work, count + 2)
+    for item in range(state.n_refined):
+        work.values[item] = work.waiting[work.refined[item]]
+    store(work.values, state.n_refined, filled(FAR))
+    bound = kth_least(work.values, state.n_refined, count, 0, NO_BOUND)
+    n_chosen, following, least = 0, -1, NO_BOUND
+    for item in range(state.n_refined):
+        slot, key = int(work.refined[item]), work.values[item]
+        work.places[np.uint64(n_chosen)] = slot
+        n_chosen += key <= bound
+        is_next = (key > bound) & (key < least)
+        following, least = slot if is_next else following, key if is_next else least
+    for item in range(n_chosen):
+        work.waiting[work.places[item]] = FAR
+    return n_chosen, following

@@ -1,0 +1,1 @@
+"""The stages that give a segment with vectors its inverted file."""

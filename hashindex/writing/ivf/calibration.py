@@ -1,0 +1,160 @@
+"""The stage that finds the confidence which each recall target takes, by running real searches.
+
+Held-out rows are the ordinary queries. Five harder kinds are made from them, and each must reach
+the target too, so that the confidence does not rest on the queries being like the rows.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from hashindex.kernels.jit import read_only
+from hashindex.learning.job import Job
+from hashindex.learning.neighbors import directions_of
+from hashindex.search.vectors.exact import no_hits
+from hashindex.search.vectors.lists import ListSearch, PlannedSearch
+from hashindex.search.vectors.recall import UNREACHABLE
+from hashindex.search.vectors.workspace import MOST_QUERIES, workspace_for
+from hashindex.store import masks
+from hashindex.store.arrays.inverted_file import LEAST_ROWS, Calibration
+from hashindex.store.output import Output
+from hashindex.writing.ivf.files import Files, run_alone
+from hashindex.writing.new_segment import NewSegment
+
+_DEPTHS = (10, 30, 100)
+_TARGETS = np.array([0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995])
+_SPARSE_SHARE = 1 / 16
+_MADE_QUERIES = 256  # of each kind
+_DEEP_STRIDE = 4  # a search for more hits proves more, so only every fourth query makes one
+_STANDARD_ERRORS = 1.5  # by which held-out rows must pass a target
+_MOST_ASKED = 0.98  # of the other kinds, which are too few to prove more
+_LEAST_PROVED = 0.1  # of the hardest kind's queries start below the confidence that is chosen
+_LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
+
+
+def calibrate(segment: NewSegment, files: Files) -> None:
+    sparse_share = min(0.5, max(_SPARSE_SHARE, LEAST_ROWS / segment.n_rows))
+    shares = np.array([sparse_share, 1])
+    target = Calibration.declare(segment.draft.create, (len(shares), len(_DEPTHS), len(_TARGETS)))
+    run_alone(segment, "calibrating", partial(_calibrate, files, shares, target))
+
+
+def _calibrate(
+    files: Files, shares: np.ndarray, target: Calibration, threads: int, output: Output
+) -> None:
+    job, n_rows, held_out = (
+        Job(np.random.default_rng(0), threads),
+        files.codes.shape[0],
+        files.held_out(),
+    )
+    kinds = _kinds_of_queries(files, files.vectors.read()[held_out], job.rng)
+    table = []
+    for share in shares:
+        is_allowed = job.rng.random(n_rows, np.float32) < share
+        is_allowed[held_out] = False
+        search = files.search(masks.mask_of(np.flatnonzero(is_allowed), n_rows))
+        if share < 1:
+            search.repack()
+        curves = [_curves_by_depth(search, queries, job) for queries in kinds]
+        table.append([_choose_confidences(*by_kind) for by_kind in zip(*curves, strict=True)])
+    confidences, recalls = np.moveaxis(np.array(table), 2, 0)
+    values = shares, _DEPTHS, _TARGETS, confidences, recalls
+    for file, array in zip(vars(target).values(), values, strict=True):
+        output.write(file, 0, np.asarray(array))
+
+
+def _kinds_of_queries(
+    files: Files, vectors: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """The held-out rows; means of 2 and of 5; rows with noise; noise alone; and differences."""
+    metric, rows = files.hasher.metric_, vectors.astype(np.float64)
+    rows = directions_of(rows) if metric == "cosine" else rows
+    mean = files.hasher.decoder_.space.mean
+    # Under ip the queries, such as users beside items, need not share the rows' offset.
+    centre = mean * (metric != "ip")
+
+    def some() -> np.ndarray:
+        return rows[rng.choice(len(rows), _MADE_QUERIES)]
+
+    def noise() -> np.ndarray:
+        """As spread out as the rows in each dimension, but with no structure across them."""
+        return np.sum([rng.permuted(some(), axis=0) - mean for _ in range(4)], axis=0) / 2
+
+    means = (np.mean([some() for _ in range(count)], axis=0) for count in (2, 5))
+    made = *means, some() + noise(), centre + noise(), centre + (some() - some()) / 2**0.5
+    limit = np.finfo(np.float32).max
+    kinds = [each.clip(-limit, limit).astype(np.float32) for each in (rows, *made)]
+    kinds = [each[each.any(axis=1) | (metric != "cosine")] for each in kinds]
+    return [each for each in kinds if len(each)]
+
+
+def _curves_by_depth(search: ListSearch, queries: np.ndarray, job: Job) -> list[np.ndarray]:
+    is_deep = np.arange(len(queries)) % _DEEP_STRIDE == 0
+    truth = np.empty((len(queries), _DEPTHS[-1]), np.uint32)
+    for chosen, depth in (is_deep, _DEPTHS[-1]), (~is_deep, _DEPTHS[0]):
+        truth[chosen, :depth] = _true_neighbors(search, queries[chosen], depth, job)
+    return [
+        _recall_curve(search, queries[::stride], truth[::stride, :depth], job)
+        for depth, stride in zip(_DEPTHS, (1, _DEEP_STRIDE, _DEEP_STRIDE), strict=True)
+    ]
+
+
+def _true_neighbors(search: ListSearch, queries: np.ndarray, k: int, job: Job) -> np.ndarray:
+    distances, positions = no_hits(len(queries), k)
+
+    def find(block: slice) -> None:
+        search.exact.merge(read_only(queries[block]), distances[block], positions[block], False)
+
+    job.each(find, len(queries), min(MOST_QUERIES // 2, 1 + len(queries) // job.threads))
+    return positions
+
+
+def _recall_curve(
+    search: ListSearch, queries: np.ndarray, truth: np.ndarray, job: Job
+) -> np.ndarray:
+    """For each of the levels: the recall of searches that stop at it, its standard error, and the
+    share of them that the first round does not satisfy."""
+    k = truth.shape[1]
+
+    def trace(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each query's confidence and recall after each round, until it has all its neighbours."""
+        wanted, is_wanted = np.empty(k, np.uint32), np.zeros(len(search.exact.rows.quantised), bool)
+        planned = PlannedSearch(search, search.effort(k, np.inf)._replace(wanted=wanted))
+        hits, traces = no_hits(1, 1), []
+        for query, wanted[:] in zip(read_only(queries[block]), truth[block], strict=True):
+            planned.run(query[None], *hits, True)
+            work = workspace_for(planned.sizes).fields
+            n_rounds = int(np.argmax(work.confidences == np.inf))
+            is_wanted[wanted] = True
+            places = np.flatnonzero(is_wanted[work.measured[: work.state["n_measured"][0]]])
+            is_wanted[wanted] = False
+            recalls = places.searchsorted(work.counts[:n_rounds]) / k
+            traces.append((np.maximum.accumulate(work.confidences[:n_rounds]), recalls))
+        return traces
+
+    traces = [each for part in job.map(trace, len(queries), 64) for each in part]
+    # A search goes on from a round at every level above its confidence, and ends as an exact one.
+    confidences = np.concatenate([np.append(-np.inf, own) for own, _ in traces])
+    before = np.concatenate([np.append(0, recalls) for _, recalls in traces])
+    after = np.concatenate([np.append(recalls, 1) for _, recalls in traces])
+    levels = _LEVELS.searchsorted(confidences, "right")
+
+    def mean_of(steps: np.ndarray, at: np.ndarray = levels) -> np.ndarray:
+        return np.bincount(at, steps, len(_LEVELS)).cumsum() / len(queries)
+
+    mean, mean_square = mean_of(after - before), mean_of(after**2 - before**2)
+    firsts = _LEVELS.searchsorted([own[0] if len(own) else -np.inf for own, _ in traces], "right")
+    error = np.sqrt((mean_square - mean**2).clip(0) / len(queries))
+    return np.array([mean, error, mean_of(np.ones(len(firsts)), firsts)])
+
+
+def _choose_confidences(ordinary: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least confidence that meets each target, and the held-out rows' recall at it."""
+    targets, worst = _TARGETS[:, None] - 1e-9, np.min([each[0] for each in (ordinary, *others)], 0)
+    is_proved = ordinary[0] - _STANDARD_ERRORS * ordinary[1] >= targets
+    # Where every kind is easy, nothing is known of a confidence lower than any that was seen.
+    is_seen = np.max([each[2] for each in (ordinary, *others)], axis=0) >= _LEAST_PROVED
+    is_enough = is_proved & (worst >= targets.clip(max=_MOST_ASKED)) & is_seen
+    is_enough[:, -1] = True
+    levels = is_enough.argmax(axis=1)
+    return _LEVELS[levels], ordinary[0, levels]
