@@ -56,7 +56,7 @@ def graph(
     import scipy.sparse
 
     from hashindex.export.targets import binary_stream
-    from hashindex.search.graph import graph_query, sparse_graph
+    from hashindex.search.graph import find_graph, graph_query
     from hashindex.search.results import id_spans
 
     with hi.open(path, threads=threads, max_memory=max_memory) as index:
@@ -64,7 +64,8 @@ def graph(
         engines = index._open_view().engines(filters.get("where"), filters.get("allow"))
         query = graph_query(engines, k, recall)
         with binary_stream(output, overwrite) as stream, progress_bars() as progress:
-            matrix, positions = sparse_graph(engines, query, progress, executor)
+            found = find_graph(engines, query, progress, executor)
+            matrix, positions = found.as_matrix(), found.rows
             scipy.sparse.save_npz(stream, matrix, compressed=False)
         report(f"Wrote {count(matrix.nnz, 'edge')} of {count(len(positions), 'row')} to {output}.")
         if print_ids:

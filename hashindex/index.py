@@ -480,10 +480,12 @@ class Index:
             >>> index.neighbor_graph(1).ids.tolist()
             [['b'], ['c'], ['b']]
         """
-        from hashindex.search.graph import graph_query, neighbor_graph
+        from hashindex.search.graph import find_graph, graph_query
 
         engines = self._open_view().engines(where, allow)
-        return neighbor_graph(engines, graph_query(engines, k, recall), progress, executor)
+        query = graph_query(engines, k, recall)
+        graph = find_graph(engines, query, progress, executor)
+        return graph.as_neighbors(engines.selection.snapshot, query)
 
     def get(self, ids: Any, fields: Iterable[str] | None = None) -> "pyarrow.Table":
         """The ids and attributes of some rows, as an Arrow table in the order asked.

@@ -40,7 +40,10 @@ class Engines:
         if query.is_hamming:
             return self.hamming
         if query.k == EVERY_HIT:
-            return RangeEngine(self.vectors, self.selection.n_rows, self.max_bytes)
+            assert self.hasher
+            return RangeEngine(
+                self.vectors, self.hasher.metric_, self.selection.n_rows, self.max_bytes
+            )
         return self.vectors
 
     @cached_property

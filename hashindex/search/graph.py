@@ -1,11 +1,11 @@
 """The nearest other rows of every row."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.learning.neighbors import without_self
 from hashindex.results import Neighbors
 from hashindex.runtime.memory import require_memory
 from hashindex.runtime.progress import Progress
@@ -15,8 +15,10 @@ from hashindex.search.query import Query, Ranking
 from hashindex.search.results import to_neighbors
 from hashindex.search.self_search import pages_of_rows
 from hashindex.store import masks
+from hashindex.store.snapshot import Snapshot
 
 _DEFAULT_RECALL = 0.95
+_EDGE_BYTES = 28
 
 
 def graph_query(engines: Engines, k: Any, recall: Any) -> Query:
@@ -32,33 +34,39 @@ def graph_query(engines: Engines, k: Any, recall: Any) -> Query:
     return ranking.checked(hasher, vector_type, "vectors" if vector_type else "codes")
 
 
-def neighbor_graph(engines: Engines, query: Query, progress: Progress, executor: Any) -> Neighbors:
-    selection = engines.selection
-    pages = graph_pages(engines, query, progress, executor)
-    return to_neighbors(selection.snapshot, pages, selection.n_rows, query)
+class Graph(NamedTuple):
+    """Its k is less than was asked for where there are too few rows."""
+
+    rows: np.ndarray  # positions, ascending
+    distances: np.ndarray  # [row, neighbour]
+    neighbors: np.ndarray  # [row, neighbour] positions
+
+    def as_neighbors(self, snapshot: Snapshot, query: Query) -> Neighbors:
+        n_rows, k = self.neighbors.shape
+        page = Page(0, 0, np.arange(n_rows + 1) * k, self.distances.ravel(), self.neighbors.ravel())
+        return to_neighbors(snapshot, [page] if n_rows else [], n_rows, query)
+
+    def as_matrix(self) -> Any:
+        return sparse_rows(self.distances, self.rows.searchsorted(self.neighbors), len(self.rows))
 
 
-def sparse_graph(
-    engines: Engines, query: Query, progress: Progress, executor: Any
-) -> tuple[Any, np.ndarray]:
-    """A square matrix of distances, and the position of each of its rows."""
+def find_graph(engines: Engines, query: Query, progress: Progress, executor: Any) -> Graph:
     selection = engines.selection
     n_rows, k = selection.n_rows, max(0, min(query.k, selection.n_rows - 1))
-    require_memory(n_rows * (8 + 16 * k), "the graph", "lower k, or filter the rows")
-    rows = (
+    require_memory(n_rows * (k + 1) * _EDGE_BYTES, "the graph", "lower k, or filter the rows")
+    runs = (
         each.start + masks.rows_of(each.mask, 0, each.segment.n_rows) for each in selection.segments
     )
-    positions = np.concatenate([np.empty(0, np.int64), *rows])
-    distances, columns = np.empty((n_rows, k), query.distance_type), np.empty((n_rows, k), np.int64)
-    for page in graph_pages(engines, query, progress, executor):
-        shape = n_queries, count = len(page.lims) - 1, int(page.lims[1])
-        block = np.s_[
-            page.first_query : page.first_query + n_queries,
-            page.first_rank : page.first_rank + count,
-        ]
-        distances[block] = page.distances.reshape(shape)
-        columns[block] = positions.searchsorted(page.positions).reshape(shape)
-    return sparse_rows(distances, columns, n_rows), positions
+    rows = np.concatenate([np.empty(0, np.int64), *runs])
+    distances = np.empty((n_rows, k + 1), query.distance_type)
+    hits = np.empty((n_rows, k + 1), np.int64)
+    query = query._replace(k=k + 1)  # a row finds itself too
+    for own, page in pages_of_rows(engines, engines, query, progress, executor, in_order=False):
+        block = rows.searchsorted(own), slice(page.first_rank, page.first_rank + page.lims[1])
+        distances[block] = page.distances.reshape(len(own), -1)
+        hits[block] = page.positions.reshape(len(own), -1)
+    is_own = hits == rows[:, None]
+    return Graph(rows, without_self(distances, is_own), without_self(hits, is_own))
 
 
 def sparse_rows(values: np.ndarray, columns: np.ndarray, n_columns: int) -> Any:
@@ -69,24 +77,3 @@ def sparse_rows(values: np.ndarray, columns: np.ndarray, n_columns: int) -> Any:
     return csr_matrix(
         (values.ravel(), columns.ravel(), np.arange(n_rows + 1) * k), (n_rows, n_columns)
     )
-
-
-def graph_pages(
-    engines: Engines, query: Query, progress: Progress, executor: Any
-) -> Iterator[Page]:
-    """The hits of the selected rows in order, which are the queries from 0."""
-    k = min(query.k, engines.selection.n_rows - 1)
-    first, is_met = -1, np.zeros(1, bool)
-    for own, page in pages_of_rows(engines, engines, query._replace(k=k + 1), progress, executor):
-        hits = page.positions.reshape(len(own), -1)
-        # A page that goes on with one query's hits may come after the row itself.
-        was_met = is_met[-1:] if page.first_rank else np.zeros(1, bool)
-        first += not page.first_rank
-        is_own = hits == own[:, None]
-        is_met = is_own.any(axis=1) | was_met
-        if page.first_rank + hits.shape[1] > k:  # among many copies, it may not be listed
-            is_own[~is_met, -1] = True
-        lims, kept = np.append(0, (~is_own).sum(axis=1).cumsum()), ~is_own.ravel()
-        rank = page.first_rank - int(was_met[0])
-        yield Page(first, rank, lims, page.distances[kept], page.positions[kept])
-        first += len(own) - 1

@@ -1,6 +1,6 @@
 """Searches with the stored rows of an index as the queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,21 @@ from hashindex.search.contract import Page
 from hashindex.search.distributed import engine_for
 from hashindex.search.engines import Engines
 from hashindex.search.query import Query
+from hashindex.search.selection import SelectedSegment
 from hashindex.search.subsets import rows_at, verify_for
+from hashindex.store import masks
+from hashindex.store.columns import BATCH_ROWS
 
 
 def pages_of_rows(
-    left: Engines, right: Engines, query: Query, progress: Progress, executor: Any
+    left: Engines,
+    right: Engines,
+    query: Query,
+    progress: Progress,
+    executor: Any,
+    in_order: bool = True,
 ) -> Iterator[tuple[np.ndarray, Page]]:
-    """The hits in `right` of each row of `left`, in order. Each page has its rows' positions."""
+    """The hits in `right` of each row of `left`. Each page comes with its rows' positions."""
     for engines in {left, right}:
         engines.selection.verify_rows()
         verify_for(engines.selection, query)
@@ -28,8 +36,8 @@ def pages_of_rows(
     shift = 0.0 if query.is_hamming or left is right else _centre(left) - _centre(right)
     done, total = 0, left.selection.n_rows
     for selected in left.selection.segments:
-        for batch in selected.segment.row_batches(selected.mask):
-            for start, stop in spans(len(batch), size):
+        for batch in _batches(selected, in_order):
+            for start, stop in spans(len(batch), min(size, BATCH_ROWS)):
                 positions = batch[start:stop] + selected.start
                 rows = rows_at(snapshot, positions, query)
                 if np.any(shift):
@@ -39,6 +47,15 @@ def pages_of_rows(
                     yield positions[page.first_query : n_done], page._replace(first_query=0)
                     progress("searching", done + n_done, total)
                 done += len(positions)
+
+
+def _batches(selected: SelectedSegment, in_order: bool) -> Iterable[np.ndarray]:
+    segment = selected.segment
+    if in_order or not segment.inverted_file:
+        return segment.row_batches(selected.mask)
+    # Rows of one list search the same lists, which then stay in the processor's cache.
+    rows = masks.rows_of(selected.mask, 0, segment.n_rows)
+    return [rows[segment.inverted_file.lists.row_slots[rows, 0].argsort()]]
 
 
 def _centre(engines: Engines) -> np.ndarray | float:

@@ -1,9 +1,11 @@
 """Finds every row within a true distance, by top-k searches of the vector engine.
 
 A query whose k-th hit is still within the distance may have more, and is searched again with a
-larger k. So the hits are found at least as surely as a query's k nearest are.
+larger k. Those searches pass over rows that are well beyond the distance, and so end early for a
+query that has none near it.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,13 +15,17 @@ from hashindex.search.contract import Engine, Page
 from hashindex.search.query import Query
 
 _FIRST_K, _GROWTH = 16, 8
+# The engine's recall is calibrated on hits that mostly lie well inside its bound, and pairs crowd at
+# the limit. So the bound is this many times wider. An inner product has no such scale, and no bound.
+_WIDENINGS = {"l2": math.sqrt(2), "cosine": 2.0}
 _HIT_BYTES = 64  # in the engine's pages, their joined copy, and the page that is given
 _FIRST_BATCH = 64  # batches grow, so that a caller who has seen enough loses little
 
 
 class RangeEngine:
-    def __init__(self, nearest: Engine, n_rows: int, max_bytes: int) -> None:
+    def __init__(self, nearest: Engine, metric: str, n_rows: int, max_bytes: int) -> None:
         self._nearest, self._n_rows, self._max_bytes = nearest, n_rows, max_bytes
+        self._widening = _WIDENINGS.get(metric)
 
     def pages(self, vectors: np.ndarray, query: Query, first_row: int = 0) -> Iterator[Page]:
         return self._pages(vectors, query._replace(k=_FIRST_K), first_row)
@@ -35,7 +41,8 @@ class RangeEngine:
             start, size = start + size, min(most, 4 * size)
 
     def _batch(self, vectors: np.ndarray, query: Query, first_row: int) -> Iterator[Page]:
-        pages = list(self._nearest.pages(vectors, query, first_row))
+        bound = query.distance * self._widening if self._widening else math.inf
+        pages = list(self._nearest.pages(vectors, query._replace(distance=bound), first_row))
         distances = np.concatenate([page.distances for page in pages]).reshape(len(vectors), -1)
         positions = np.concatenate([page.positions for page in pages]).reshape(len(vectors), -1)
         del pages

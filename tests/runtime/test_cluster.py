@@ -410,3 +410,19 @@ def test_true_neighbours_on_workers(tmp_path, executor):
     for goal in ({"scoring": "asymmetric"}, {"rerank": 50}, {"recall": 0.9}):
         found = spread.search(VECTORS[:200], executor=executor, **goal)
         np.testing.assert_equal(tuple(found), tuple(local.search(VECTORS[:200], **goal)))
+
+
+def test_distances_and_graphs_on_workers(tmp_path, executor):
+    index = hi.build(VECTORS[:900], tmp_path / "i", hasher=hi.LSH(32), store_vectors=True)
+    other = hi.build(VECTORS[800:1000], tmp_path / "o", hasher=hi.LSH(16), store_vectors=True)
+    limit = float(np.median(index.neighbor_graph(3).distances))
+    for call, options in (
+        (index.neighbor_graph, {}),
+        (index.radius_search, {"queries": VECTORS[:200], "distance": limit}),
+        (index.duplicates, {"distance": limit}),
+        (index.duplicates, {"distance": limit, "other": other}),
+        (index.redundant, {"distance": limit}),
+    ):
+        found = call(executor=executor, **options)
+        assert len(found[0]) > 100
+        np.testing.assert_equal(tuple(found), tuple(call(**options)))
