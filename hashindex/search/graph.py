@@ -17,15 +17,12 @@ from hashindex.search.self_search import pages_of_rows
 from hashindex.store import masks
 from hashindex.store.snapshot import Snapshot
 
-_DEFAULT_RECALL = 0.95
 _EDGE_BYTES = 28
 
 
 def graph_query(engines: Engines, k: Any, recall: Any) -> Query:
     hasher, vector_type = engines.hasher, engines.selection.snapshot.manifest.vectors
-    if vector_type:
-        recall = _DEFAULT_RECALL if recall is None else recall
-    elif hasher and (recall is not None or hasher.default_scoring != "hamming"):
+    if hasher and not vector_type and (recall is not None or hasher.default_scoring != "hamming"):
         raise InputError(
             "this graph needs the vectors, and the index stores none; build it with "
             "--store-vectors (store_vectors=True)"

@@ -15,8 +15,8 @@ from hashindex.search.contract import Engine, Page
 from hashindex.search.query import Query
 
 _FIRST_K, _GROWTH = 16, 8
-# The engine's recall is calibrated on hits that mostly lie well inside its bound, and pairs crowd at
-# the limit. So the bound is this many times wider. An inner product has no such scale, and no bound.
+# The engine's recall is calibrated on hits that mostly lie well inside its bound, and pairs crowd
+# at the limit. So the bound is this many times wider. An inner product has no scale, so no bound.
 _WIDENINGS = {"l2": math.sqrt(2), "cosine": 2.0}
 _HIT_BYTES = 64  # in the engine's pages, their joined copy, and the page that is given
 _FIRST_BATCH = 64  # batches grow, so that a caller who has seen enough loses little

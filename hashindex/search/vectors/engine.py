@@ -51,7 +51,9 @@ class VectorEngine:
         plan = self._plan(query, len(vectors))
         if plan.scan and not plan.steps:
             return plan.scan.pages(vectors, first_row)
-        return self._pages(plan, vectors, first_row)
+        # Empty places at the limit start the bound. A scan's hits would not be sorted among them.
+        limit = np.inf if plan.scan else np.nextafter(np.float32(query.distance), np.inf)
+        return self._pages(plan, vectors, first_row, limit)
 
     def nearest(self, vector: np.ndarray, query: Query) -> Ranked | None:
         """The k hits of one unchecked query. None where `pages` must answer, or name the fault."""
@@ -68,17 +70,21 @@ class VectorEngine:
             return None
         return (distances, positions) if positions[0, -1] >= 0 else None
 
-    def _pages(self, plan: _Plan, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
+    def _pages(
+        self, plan: _Plan, vectors: np.ndarray, first_row: int, limit: float
+    ) -> Iterator[Page]:
         size = min(_PAGE_QUERIES, rows_within(self._max_bytes // 2, _HIT_BYTES * plan.k))
         for first, stop in spans(len(vectors), size):
             distances, positions = self._find(
-                plan, read_only(vectors[first:stop]), first_row + first
+                plan, read_only(vectors[first:stop]), first_row + first, limit
             )
+            if limit < np.inf:
+                distances[positions < 0] = np.inf
             lims = np.arange(stop - first + 1) * plan.k
             yield Page(first, 0, lims, distances.ravel(), np.maximum(positions.ravel(), 0))
 
-    def _find(self, plan: _Plan, vectors: np.ndarray, first_row: int) -> Ranked:
-        distances = np.full((len(vectors), plan.k), np.inf, np.float32)
+    def _find(self, plan: _Plan, vectors: np.ndarray, first_row: int, limit: float) -> Ranked:
+        distances = np.full((len(vectors), plan.k), limit, np.float32)
         positions = np.full((len(vectors), plan.k), -1)
         for page in plan.scan.pages(vectors, first_row) if plan.scan else ():
             n_queries, count = len(page.lims) - 1, page.lims[1]
