@@ -137,6 +137,13 @@ def test_a_cluster_costs_its_rows_and_not_its_pairs(monkeypatch, metric, spread)
     assert sum(counts) < 300 * n_rows  # each row has thousands of neighbours
 
 
+def test_a_mass_of_copies_among_many_other_rows():
+    """Their ties fill a search's room a few at a time."""
+    rows = clumps(np.random.default_rng(0), [10_000, *[1] * 20_000], 128, spread=0)
+    ids, kept, distances = build(rows, metric="cosine", hasher=hi.LSH(128)).redundant(distance=0.1)
+    assert len(ids) == 9_999 and len(set(kept)) == 1 and not distances.any()
+
+
 def test_the_commands_take_a_distance():
     rows = np.array([[1, 0], [1, 0.1], [0, 1], [2, 0], [-1, 0]], np.float32)
     build(rows, metric="cosine", ids=[*"abcde"])

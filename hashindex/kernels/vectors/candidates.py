@@ -200,7 +200,7 @@ def measure_candidates(
         has_estimates = has_promise
         if has_promise:
             n_taken, count = _take_promising(rows, lists, work, margin, most, spare)
-            has_promise, most = n_taken >= min(most, spare), 2 * most
+            has_promise, most = n_taken >= min(most, spare), min(2 * most, room)
         else:
             count = _follow_links(rows, lists, work, beam, spare) if lists.links.shape[1] else 0
             if not count:
