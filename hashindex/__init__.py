@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from hashindex.errors import StorageError as StorageError
     from hashindex.evaluation.comparison import evaluate as evaluate
     from hashindex.evaluation.results import Evaluation as Evaluation
+    from hashindex.evaluation.targets import IndexEvaluation as IndexEvaluation
+    from hashindex.evaluation.targets import evaluate_index as evaluate_index
     from hashindex.export.codes import encode as encode
     from hashindex.export.codes import export_codes as export_codes
     from hashindex.hashers.base import Hasher as Hasher
@@ -72,6 +74,7 @@ _EXPORTS = {
     ],
     "evaluation.comparison": ["evaluate"],
     "evaluation.results": ["Evaluation"],
+    "evaluation.targets": ["IndexEvaluation", "evaluate_index"],
     "hashers.methods.agh": ["AGH"],
     "hashers.methods.aibc": ["AIBC"],
     "hashers.methods.ash": ["ASH"],

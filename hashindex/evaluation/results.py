@@ -82,18 +82,7 @@ class Evaluation:
         ]
 
     def __str__(self) -> str:
-        records = self.table()
-        lines = [list(records[0])] + [
-            [
-                f"{value:.3f}" if isinstance(value, float) else str(value)
-                for value in record.values()
-            ]
-            for record in records
-        ]
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, texts, widths)]) for name, *texts in lines
-        )
+        return format_table(self.table())
 
     def plot(self, path: str | PathLike[str]) -> None:
         """Draw the precision and precision-recall curves, a column for each code length.
@@ -122,6 +111,17 @@ class Evaluation:
         for text in legend.get_texts():
             text.set_parse_math(False)
         figure.savefig(path, dpi=110)
+
+
+def format_table(records: list[dict[str, Any]]) -> str:
+    lines = [list(records[0])] + [
+        [f"{value:.3f}" if isinstance(value, float) else str(value) for value in record.values()]
+        for record in records
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, texts, widths)]) for name, *texts in lines
+    )
 
 
 def new_figure(path: str | PathLike[str]) -> Any:
