@@ -97,21 +97,31 @@ def _glove(folder: Path) -> Rows:
     return np.array([entry[:100] for entry in words.values()], np.float32), None
 
 
+def wordnet() -> dict[str, str]:
+    """The distinct definitions in Princeton's WordNet, each with a word that it defines."""
+    file = CACHE / "wordnet.json"
+    if not file.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            _unpack_debian("wordnet-base", Path(scratch))
+            words = {
+                line.partition(" | ")[2].partition('; "')[0].strip(): line.split()[4]
+                for part in ("noun", "verb", "adj", "adv")
+                for line in next(Path(scratch).rglob(f"data.{part}")).read_text().splitlines()
+                if " | " in line
+            }
+        CACHE.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(words))
+    return json.loads(file.read_bytes())
+
+
 def _sentences(folder: Path) -> Rows:
-    """The distinct definitions in Princeton's WordNet, embedded by all-MiniLM-L6-v2."""
-    _unpack_debian("wordnet-base", folder)
-    definitions = dict.fromkeys(
-        line.partition(" | ")[2].partition('; "')[0].strip()
-        for part in ("noun", "verb", "adj", "adv")
-        for line in next(folder.rglob(f"data.{part}")).read_text().splitlines()
-        if " | " in line
-    )
-    return _embed(list(definitions)), None
+    """WordNet's definitions, embedded by all-MiniLM-L6-v2."""
+    return embed(list(wordnet())), None
 
 
 def _phrases(folder: Path) -> Rows:
     """A million short phrases from Debian's dictionaries and manuals, by all-MiniLM-L6-v2."""
-    return _embed(_phrase_texts(folder), file=_QUANTISED), None
+    return embed(_phrase_texts(folder), file=_QUANTISED), None
 
 
 def _phrase_texts(folder: Path) -> list[str]:
@@ -137,10 +147,10 @@ def _phrase_texts(folder: Path) -> list[str]:
 
 def embed_questions(file: Path) -> np.ndarray:
     """The lines of a text file, embedded as the phrases are."""
-    return _embed(file.read_text(encoding="utf-8").splitlines(), file=_QUANTISED)
+    return embed(file.read_text(encoding="utf-8").splitlines(), file=_QUANTISED)
 
 
-def _embed(sentences: list[str], file: str = "onnx/model.onnx") -> np.ndarray:
+def embed(sentences: list[str], file: str = "onnx/model.onnx") -> np.ndarray:
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer

@@ -1,0 +1,140 @@
+"""Measures an index's recall against float64 brute force, which shares no code with it."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+import hashindex as hi
+
+TARGETS = (0.9, 0.95, 0.99)
+SLACK = 0.02
+N_QUERIES = 300
+_TIMED_TARGET = 0.95
+_BLOCK_ROWS = 16_384
+_TIE = 1e-6  # of a distance; float32 cannot tell closer ones apart
+
+
+class Outcome(NamedTuple):
+    rows: str
+    queries: str
+    recalls: list[float]  # at each of the targets
+    cost: float  # as a multiple of ordinary queries
+
+    @property
+    def misses(self):
+        return [got < target - SLACK for got, target in zip(self.recalls, TARGETS, strict=True)]
+
+
+def _prepared(vectors, metric):
+    vectors = np.asarray(vectors, np.float64)
+    if metric == "cosine":
+        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors
+
+
+def _distances(queries, found, metric):
+    """To [query, hit] vectors, in an order-keeping form of the metric."""
+    queries, found = _prepared(queries, metric)[:, None], _prepared(found, metric)
+    return -(queries * found).sum(2) if metric == "ip" else ((queries - found) ** 2).sum(2)
+
+
+def true_neighbors(rows, numbers, queries, k, metric):
+    """The k of the rows with these `numbers` that are nearest to each query, in no order."""
+    queries = _prepared(queries, metric)
+    keys, best = np.empty((len(queries), 0)), np.empty((len(queries), 0), int)
+    for start in range(0, len(numbers), _BLOCK_ROWS):
+        own = numbers[start : start + _BLOCK_ROWS]
+        block = _prepared(rows[own], metric)
+        more = -queries @ block.T + (metric == "l2") * (block * block).sum(1) / 2
+        if keys.shape[1] == k:
+            is_useful = (more < keys.max(1, keepdims=True)).any(0)
+            more, own = more[:, is_useful], own[is_useful]
+        keys, best = np.hstack([keys, more]), np.hstack([best, np.broadcast_to(own, more.shape)])
+        kept = keys.argpartition(min(k, keys.shape[1]) - 1)[:, :k]
+        keys, best = np.take_along_axis(keys, kept, 1), np.take_along_axis(best, kept, 1)
+    return best
+
+
+@dataclass
+class Trial:
+    """An index, beside a plain copy of the rows that it should hold. Ids are row numbers."""
+
+    name: str
+    index: hi.Index
+    rows: np.ndarray
+    metric: str
+    ordinary: np.ndarray  # queries that are like the first rows
+
+    def __post_init__(self):
+        self.live = np.arange(len(self.rows))
+
+    def add(self, rows):
+        """From a file, which an index without stored vectors can read again."""
+        rows, file = np.asarray(rows, np.float32), f"{self.index.path}-{len(self.rows)}.npy"
+        np.save(file, rows)
+        self.live = np.append(self.live, self.index.add(file))
+        self.rows = np.vstack([self.rows, rows])
+
+    def delete(self, ids):
+        self.index.delete(np.unique(ids))
+        self.live = np.setdiff1d(self.live, ids)
+
+    def neighbors(self, queries, k):
+        return true_neighbors(self.rows, self.live, queries, k, self.metric)
+
+    def ask(self, kind, queries=None, *, k=10, allow=None, alone=False):
+        """`alone` asks one query a call. A hit that ties with the k-th true one counts."""
+        queries = self.ordinary if queries is None else queries
+        queries = np.array(queries[:N_QUERIES], np.float32)
+        allowed = self.live if allow is None else np.intersect1d(self.live, allow)
+        truth = true_neighbors(self.rows, allowed, queries, k, self.metric)
+        bounds = _distances(queries, self.rows[truth], self.metric).max(1, keepdims=True)
+        search = partial(self.index.search, k=k, allow=None if allow is None else allowed)
+        recalls = []
+        for target in TARGETS:
+            ids = np.sort(_hits(search, queries, target, alone))
+            distances = _distances(queries, self.rows[ids], self.metric)
+            is_true = np.isin(ids, allowed) & (distances <= bounds + _TIE * np.abs(bounds))
+            recalls.append(float((is_true & (np.diff(ids, prepend=-1) > 0)).mean()))
+        ordinary = np.array(self.ordinary[: len(queries)], np.float32)
+        cost = _seconds(search, queries, alone) / _seconds(self.index.search, ordinary, alone)
+        return Outcome(self.name, kind, recalls, cost)
+
+
+def _hits(search, queries, target, alone):
+    calls = queries[:, None] if alone else [queries]
+    return np.vstack([search(each, recall=target).ids for each in calls])
+
+
+def _seconds(search, queries, alone):
+    """Processor time for each query, in the faster of two runs."""
+    runs = []
+    for _ in range(2):
+        start = time.process_time()
+        _hits(search, queries, _TIMED_TARGET, alone)
+        runs.append(time.process_time() - start)
+    return min(runs) / len(queries)
+
+
+class Bench:
+    """Builds the trials of one group of cases, from its own seed."""
+
+    def __init__(self, folder, store_vectors=True, questions=None):
+        self.folder, self.store_vectors, self.questions = folder, store_vectors, questions
+        self.rng = np.random.default_rng(0)
+
+    def normal(self, n_rows, width, power=0.0):
+        """Standard normal values, with column i scaled by i to the `power`."""
+        return self.rng.normal(size=(n_rows, width)) * np.arange(1.0, width + 1) ** power
+
+    def trial(self, name, rows, metric, ordinary, store_vectors=None):
+        stores = self.store_vectors if store_vectors is None else store_vectors
+        rows, folder = np.asarray(rows, np.float32), self.folder / str(self.rng.integers(2**62))
+        source = rows if stores else folder.with_suffix(".npy")
+        if not stores:
+            np.save(source, rows)
+        hi.build(source, folder, metric=metric, store_vectors=stores).close()
+        return Trial(f"{name}; {metric}", hi.open(folder, threads=1), rows, metric, ordinary)
