@@ -91,7 +91,8 @@ def _list_option(*names: str, item: click.ParamType, **settings: Any) -> options
     "--n-queries",
     type=click.IntRange(1),
     metavar="N",
-    help="Rows to hold out as queries, without QUERIES; with --index, the most to ask. [default: 1000]",
+    help="Rows to hold out as queries, without QUERIES; with --index, the most to ask. "
+    "[default: 1000]",
 )
 @_list_option(
     "-k",
