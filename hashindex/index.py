@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from hashindex.writing.resources import Resources
 
 DEFAULT_LOCK_TIMEOUT = 30.0
-_UPGRADE = "compact the index, so that searches of its vectors run at full speed"
+_UPGRADE = "compact the index, so that its searches run at full speed"
 
 Keep = str | Sequence[str] | None
 PathLike = str | os.PathLike[str]

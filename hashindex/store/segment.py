@@ -58,8 +58,10 @@ class Segment:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether it has vectors in the layout of format 1, which only the general scan reads."""
-        return self.vectors is not None and self.quantised is None
+        """Whether it lacks what format 2 added for speed: quantised rows, or a value index."""
+        if self.vectors is not None and self.quantised is None:
+            return True
+        return any(each.lacks_index(self.n_rows) for each in self.attributes.values())
 
     def row_batches(self, mask: np.ndarray | None) -> Iterator[np.ndarray]:
         """The rows of a mask, in order."""

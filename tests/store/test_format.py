@@ -7,9 +7,10 @@ import oracle
 import pytest
 import sample_index as sample
 import zarr
-from stored import manifest_of, named_parts, verified_rows
+from stored import assert_same, manifest_of, named_parts, verified_rows
 
 import hashindex as hi
+from hashindex.store.arrays import attributes
 from hashindex.store.manifest import FORMAT_VERSION
 
 LIVE = np.delete(np.arange(30), sample.DELETED)
@@ -62,11 +63,48 @@ def test_an_index_of_version_1_is_read_as_it_is_until_a_write(tmp_path, name):
     path = shutil.copytree(sample.FOLDER / "version-1" / name, tmp_path / name)
     before, index = contents(), hi.open(path)
     rows = verified_rows(path)
+    index.search_by_id([rows[0][0]])
     assert index.info()["format_version"] == 1
     assert contents() == before
     index.delete(rows[0][0])
     assert index.info()["format_version"] == FORMAT_VERSION == 2
     assert verified_rows(path) == rows[1:]
+
+
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [
+        ("float32", {"quantised", "list_blocks", "links"}),
+        ("lsh", {"attribute0_index", "attribute2_index"}),
+    ],
+)
+def test_compacting_upgrades_version_1(tmp_path, monkeypatch, name, added):
+    def arrays():
+        return set().union(*named_parts(manifest_of(path / "zarr.json")).values())
+
+    monkeypatch.setattr(attributes, "INDEXED_ROWS", 20)
+    path = shutil.copytree(sample.FOLDER / "version-1" / name, tmp_path / name)
+    index, rows = hi.open(path), verified_rows(path)
+    assert "compact" in index.info()["upgrade"] and not added & arrays()
+    index.compact()
+    assert index.info()["upgrade"] is None and index.info()["format_version"] == FORMAT_VERSION
+    assert added <= arrays() and not {"efforts", "cell_rows"} & arrays()
+    assert verified_rows(path) == rows
+    upgraded = manifest_of(path / "zarr.json")
+    index.compact()
+    assert manifest_of(path / "zarr.json") == upgraded
+
+
+def test_compacting_rewrites_a_whole_segment_only_if_it_is_outdated(tmp_path, monkeypatch):
+    path = shutil.copytree(sample.FOLDER / "version-1" / "ash", tmp_path / "ash")
+    before = manifest_of(path / "zarr.json")
+    hi.open(path).compact()
+    assert manifest_of(path / "zarr.json") == before
+    index = hi.build_from_codes(sample.CODES, tmp_path / "i", attributes={"a": np.arange(2_100)})
+    monkeypatch.setattr(attributes, "INDEXED_ROWS", 20)  # so it lacks an index, as in version 1
+    assert index.info()["upgrade"]
+    index.compact()
+    assert not index.info()["upgrade"]
 
 
 def test_a_committed_index_still_works(committed):
@@ -122,16 +160,28 @@ def test_a_committed_ash_model_gives_the_codes_that_it_gave(committed):
 def test_a_committed_index_of_vectors_finds_true_neighbours_as_it_changes(committed, kind):
     index, rows = committed(kind), sample.scattered(16_800, 4)
     queries, live = rows[16_600:], np.arange(16_600) < 16_500
-    live[sample.DELETED] = False
+    live[sample.DELETED], odd = False, np.arange(16_600) % 2 == 1
+    best = (1, 1) if kind == "float32" else (0.99, 0.98)
     distances = oracle.true_distances(queries, rows[:16_600], sample.POINT_KINDS[kind])
 
     def check():
-        found = index.search(queries, recall=0.95)
-        assert live[found.ids].all() and len(index) == live.sum()
-        np.testing.assert_allclose(
-            found.distances, np.take_along_axis(distances, found.ids, 1), rtol=1e-5, atol=1e-6
-        )
-        assert oracle.recall_of(found.ids, np.where(live, distances, np.inf)) >= 0.93
+        assert len(index) == live.sum()
+        for recall, least, is_allowed in (
+            (0.95, 0.93, live),
+            (0.95, 0.93, live & odd),
+            (*best, live),
+        ):
+            allow = None if is_allowed is live else np.flatnonzero(is_allowed)
+            found = index.search(queries, recall=recall, allow=allow)
+            assert is_allowed[found.ids].all()
+            np.testing.assert_allclose(
+                found.distances, np.take_along_axis(distances, found.ids, 1), rtol=1e-5, atol=1e-6
+            )
+            assert oracle.recall_of(found.ids, np.where(is_allowed, distances, np.inf)) >= least
+            assert_same(
+                index.search(queries[0], recall=recall, allow=allow),
+                (found.distances[:1], found.ids[:1]),
+            )
 
     check()
     live[index.add(rows[16_500:16_600])] = True

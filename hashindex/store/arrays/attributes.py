@@ -67,8 +67,12 @@ class Attribute:
         if nulls.any():
             draft.write(Attribute._declare_nulls(draft.create, prefix, n_rows), 0, nulls)
             written = replace(written, nulls=nulls)
-        if kind.is_indexed and n_rows >= INDEXED_ROWS:
+        if written.lacks_index(n_rows):
             ValueIndex.write(draft, prefix, written._hashes_and_rows(n_rows))
+
+    def lacks_index(self, n_rows: int) -> bool:
+        is_wanted = self.kind.is_indexed and self.values is not None and n_rows >= INDEXED_ROWS
+        return is_wanted and self.index is None
 
     def take(self, rows: np.ndarray) -> Values:
         return gather(self.kind, [(self, np.arange(len(rows)), rows)], len(rows))
