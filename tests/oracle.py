@@ -96,3 +96,26 @@ def recall_of(ids, distances):
     k = ids.shape[1]
     limits = np.partition(distances, k - 1)[:, k - 1 : k]
     return np.mean(np.take_along_axis(distances, ids, 1) <= limits)
+
+
+def measured_distances(queries, rows, metric):
+    """As `true_distances`, from the differences, which stay accurate far from the origin."""
+    if metric != "l2":
+        return true_distances(queries, rows, metric)
+    rows = rows.astype(np.float64)
+    return np.array([np.sqrt(((rows - query) ** 2).sum(axis=1)) for query in queries])
+
+
+def quantised_parts(rows, width):
+    """The whole numbers of quantised rows, and their steps, squared lengths and errors."""
+    terms = rows[:, -12:].copy().view(np.float32).astype(np.float64)
+    return rows[:, :width].astype(np.int64) - 128, *terms.T
+
+
+def block_entries(blocks):
+    """Each slot's code, offset, scale and error, read as docs/format.md says."""
+    codes = blocks[:, :-128].reshape(len(blocks), -1, 16).swapaxes(1, 2)
+    offsets = blocks[:, -128:-64].copy().view(np.float32).ravel()
+    halves = blocks[:, -64:].copy().view(np.uint16).reshape(-1, 2)
+    errors, scales = (halves.astype(np.uint32) << 16).view(np.float32).T
+    return codes.reshape(len(offsets), -1), offsets, scales, errors

@@ -405,9 +405,12 @@ def test_a_malformed_address(index, address):
 
 def test_true_neighbours_on_workers(tmp_path, executor):
     options = {"hasher": hi.LSH(32), "metric": "cosine", "store_vectors": True}
-    local = hi.build(VECTORS, tmp_path / "local", **options)
-    spread = hi.build(VECTORS, tmp_path / "spread", executor=executor, **options)
-    for goal in ({"scoring": "asymmetric"}, {"rerank": 50}, {"recall": 0.9}):
+    rows = np.vstack([VECTORS, -VECTORS[:1_200]])  # enough for an inverted file
+    local = hi.build(rows, tmp_path / "local", **options)
+    spread = hi.build(rows, tmp_path / "spread", executor=executor, **options)
+    assert "links" in stored_bytes(spread.path)[0]
+    assert stored_bytes(spread.path) == stored_bytes(local.path)
+    for goal in ({"scoring": "asymmetric"}, {"rerank": 50}, {"recall": 0.9}, {"recall": 1}):
         found = spread.search(VECTORS[:200], executor=executor, **goal)
         np.testing.assert_equal(tuple(found), tuple(local.search(VECTORS[:200], **goal)))
 

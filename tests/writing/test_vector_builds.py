@@ -1,0 +1,75 @@
+"""The stages of an inverted file: the same bytes wherever they run, and after any kill."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+
+import numpy as np
+import pytest
+from stored import leftovers, stored_bytes
+
+import hashindex as hi
+from hashindex.writing import building, resources, tasks
+
+pytestmark = [
+    pytest.mark.usefixtures("skip_syncing"),
+    pytest.mark.skipif(sys.platform != "linux", reason="forks"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
+
+ROWS = np.random.default_rng(0).normal(size=(4_500, 8)).astype(np.float32)
+STAGES = (
+    *("encoding", "quantising", "clustering", "assigning", "sorting", "listing"),
+    *("linking", "joining", "calibrating"),
+)
+
+
+@pytest.fixture
+def build(quick_path, monkeypatch):
+    """Builds as a large source is built: in many tasks, which are shared and recorded."""
+    monkeypatch.setattr(building, "RESUMABLE_BYTES", 0)
+    monkeypatch.setattr(resources, "_PARALLEL_ROWS", 0)
+    monkeypatch.setattr(
+        tasks, "task_rows", lambda n_rows, size, each: -(-n_rows // (3 * each)) * each
+    )
+    np.save(source := quick_path / "rows.npy", ROWS)
+    hasher = hi.LSH(24).fit(ROWS)
+
+    def build(name, **options):
+        hi.build(source, quick_path / name, hasher=hasher, store_vectors=True, **options).close()
+        return quick_path / name
+
+    return build
+
+
+def test_threads_and_memory_do_not_change_the_bytes(build):
+    expected = stored_bytes(build("one", threads=1))
+    assert stored_bytes(build("three", threads=3, max_memory="16M")) == expected
+
+
+def test_a_kill_in_any_stage_repeats_no_finished_task(build):
+    whole = []
+    expected = stored_bytes(build("whole", progress=lambda *report: whole.append(report)))
+    for stage in STAGES:
+        last = next(report for report in whole if report[0] == stage and report[1])
+
+        def kill(*report, last=last):
+            if report == last:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        child = multiprocessing.get_context("fork").Process(
+            target=build, args=["killed"], kwargs={"progress": kill}
+        )
+        child.start()
+        child.join()
+        assert child.exitcode == -signal.SIGKILL
+        reports = []
+        path = build("killed", progress=lambda *report, reports=reports: reports.append(report))
+        cut = reports.index(last)
+        assert reports[cut:] == whole[whole.index(last) :]
+        assert all(done == total for _, done, total in reports[:cut])
+        assert stored_bytes(path) == expected and not leftovers(path)
+        hi.open(path).verify()
+        shutil.rmtree(path)
