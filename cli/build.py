@@ -1,15 +1,14 @@
 """`hashindex build`"""
 
-import inspect
 from typing import Any
 
 import click
 
 import hashindex as hi
-from hashindex.hashers.registry import METHODS
 
 from . import images, options
 from .inputs import Reading, own_columns
+from .learning import described, new_hasher
 from .status import build_notices, count, progress_bars, report
 
 _DEFAULT_METHOD = "ash"
@@ -20,16 +19,20 @@ _DEFAULT_METHOD = "ash"
     epilog=options.examples(
         "hashindex build vectors.zarr photos.hx --bits 128 --metric cosine",
         "hashindex build embeddings.npy notes.hx --metric cosine --store-vectors",
+        "hashindex build march.npy march.hx --hasher notes.hx",
         "hashindex build photos/ photos.hx",
         "hashindex build hashes.csv pdq.hx --column pdq --id-column file --attribute year",
     ),
 )
 @click.argument("source")
 @options.index_argument
+@options.method("ash; bae with stored vectors or ip")
+@options.learning
 @click.option(
-    "--method",
-    type=options.choice(*METHODS),
-    help="How to learn codes from vectors. [default: ash; bae with stored vectors or ip]",
+    "--hasher",
+    "hasher_path",
+    metavar="PATH",
+    help="Learn nothing, and encode as this saved hasher or index does.",
 )
 @click.option(
     "--hash",
@@ -37,17 +40,10 @@ _DEFAULT_METHOD = "ash"
     type=options.choice(*images.KINDS),
     help="How to hash a folder of images. [default: phash]",
 )
-@click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code.")
-@click.option("--metric", type=options.choice("l2", "cosine", "ip"), help="[default: l2]")
 @click.option(
     "--store-vectors", is_flag=True, help="Keep the vectors, for search's --rerank and --recall."
 )
 @click.option("--float16", is_flag=True, help="Keep the vectors, in half the space.")
-@click.option(
-    "--objective", metavar="NAME", help="What ash or dph trains for. [default: neighbors]"
-)
-@click.option("--train-size", type=options.CountOr("all", 1), help="How many rows to learn from.")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Fixes the codes. [default: 0]")
 @click.option(
     "--tables",
     type=options.CountOr("auto", 0),
@@ -63,6 +59,7 @@ def build(
     source: str,
     path: str,
     method: str | None,
+    hasher_path: str | None,
     image_hash: str | None,
     bits: int | None,
     metric: str | None,
@@ -88,13 +85,11 @@ def build(
     A folder of images is hashed, and each file's bytes, width and height are stored.
     """
     reading = Reading(**reading_options)
-    learning: dict[str, Any] = {"method": method, "metric": metric, "objective": objective}
-    learning |= {"store-vectors": store_vectors or None, "float16": float16 or None}
-    learning_flags = [
-        f"--{name}"
-        for name, value in (learning | {"train-size": train_size, "seed": seed}).items()
-        if value is not None
-    ]
+    training = {"method": method, "objective": objective, "train-size": train_size, "seed": seed}
+    if hasher_path is not None and (settled := _flags(training | {"bits": bits})):
+        raise click.UsageError(f"--hasher has learned its codes already; leave out {settled[0]}")
+    storing = {"store-vectors": store_vectors or None, "float16": float16 or None}
+    learning_flags = _flags(training | storing | {"metric": metric, "hasher": hasher_path})
     is_images = images.builds_from_images(source, image_hash)
     if is_images and learning_flags:
         raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} holds images")
@@ -105,7 +100,7 @@ def build(
             f"{learning_flags[0]} is for vectors, and {source} is read as codes; "
             f"give vectors with {remedy}"
         )
-    if kind is None and method is None and not (store_vectors or float16):
+    if kind is None and not (method or hasher_path or store_vectors or float16):
         raise click.UsageError(
             f"{source} could hold vectors or codes; add --codes to index it as it is, "
             f"or --method {_DEFAULT_METHOD} to learn codes from it"
@@ -130,13 +125,11 @@ def build(
             from hashindex.hashers.choice import default_method
 
             settings["store_vectors"] = "float16" if float16 else store_vectors
-            hasher = _hasher(
-                method or default_method(metric, store_vectors or float16),
-                n_bits=bits,
-                random_state=seed,
-                train_size=train_size,
-                objective=objective,
-            )
+            if hasher_path is None:
+                method = method or default_method(metric, store_vectors or float16)
+                hasher = new_hasher(method, bits, objective, train_size, seed)
+            else:
+                hasher = hi.load_hasher(hasher_path)
             rows = reading.open_vectors(source, own_columns(attributes))
             index = hi.build(rows, path, hasher=hasher, metric=metric, **settings)
     with index:
@@ -148,6 +141,8 @@ def build(
             report(f"Their ids are from the column {facts['id_column']!r}.")
         elif facts["ids"] == "auto" and len(index):
             report("Their ids are their row numbers, from 0.")
+        if index.hasher:
+            report(described(index.hasher))
         for notice in notices:
             report(notice.getMessage())
         if recalls := facts["recall"]:
@@ -155,8 +150,6 @@ def build(
             report(f"Measured recall of the 10 nearest: {listed}.")
 
 
-def _hasher(method: str, **parameters: Any) -> Any:
-    given = {name: value for name, value in parameters.items() if value is not None}
-    if "objective" in given and "objective" not in inspect.signature(METHODS[method]).parameters:
-        raise click.UsageError(f"--method {method} takes no --objective")
-    return METHODS[method](**given)
+def _flags(values: dict[str, Any]) -> list[str]:
+    """Those of the options that were given."""
+    return [f"--{name}" for name, value in values.items() if value is not None]

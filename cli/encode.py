@@ -1,6 +1,7 @@
 """`hashindex encode`"""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,10 +17,11 @@ from .status import count, progress_bars, report
     short_help="Write codes to Zarr, .npy or hex.",
     epilog=options.examples(
         "hashindex encode photos.hx vectors.zarr -o codes.npy",
+        "hashindex encode ash.hasher vectors.zarr -o codes.npy",
         "hashindex encode photos.hx -o hashes.csv",
     ),
 )
-@options.index_argument
+@click.argument("path", metavar="INDEX|HASHER")
 @click.argument("source", required=False)
 @click.option(
     "-o",
@@ -44,29 +46,29 @@ def encode(
     max_memory: str,
     **reading_options: Any,
 ) -> None:
-    """Encode the vectors in SOURCE as INDEX does, or without SOURCE write the codes that it holds.
+    """Encode the vectors in SOURCE as INDEX or a saved HASHER does.
+
+    Without SOURCE, write the codes that INDEX holds.
 
     Faiss's binary indexes take the Zarr and .npy forms as they are.
     """
     if source is None and (queries or any(reading_options.values())):
         raise click.UsageError("--queries and the reading options need a SOURCE")
+    if source is None and Path(path).is_file():
+        raise click.UsageError(
+            f"{path} is a file, not an index; give an INDEX, or a HASHER and then a SOURCE"
+        )
     target: Any = sys.stdout.buffer if output in (None, "-") else output
     settings: dict[str, Any] = {"ids_target": ids_output, "overwrite": overwrite}
-    with (
-        hi.open(path, threads=threads, max_memory=max_memory) as index,
-        progress_bars(prints_rows=target is not output) as settings["progress"],
-    ):
+    resources: dict[str, Any] = {"threads": threads, "max_memory": max_memory}
+    with progress_bars(prints_rows=target is not output) as settings["progress"]:
         if source is None:
-            written = hi.export_codes(index, target, **settings)
-        elif index.hasher is None:
-            raise click.ClickException(
-                f"{path} was built from codes and cannot encode vectors; leave out {source} to "
-                "write the codes that it holds"
-            )
+            with hi.open(path, **resources) as index:
+                written = hi.export_codes(index, target, **settings)
         else:
+            hasher = hi.load_hasher(path)
             vectors = Reading(**reading_options).open_vectors(source)
-            settings |= {"queries": queries, "threads": threads, "max_memory": max_memory}
-            written = hi.encode(index.hasher, vectors, target, **settings)
+            written = hi.encode(hasher, vectors, target, queries=queries, **settings, **resources)
     if target is output:
         report(f"Wrote {count(written, 'code')} to {output}.")
     else:

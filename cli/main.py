@@ -24,6 +24,7 @@ from .info import info
 from .options import examples
 from .search import search
 from .status import compile_notice
+from .train import train
 from .verify import verify
 
 
@@ -121,6 +122,7 @@ for verb in (
     compact,
     verify,
     info,
+    train,
     encode,
     evaluate,
     demo,

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from hashindex.hashers.registry import METHODS
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -57,6 +59,30 @@ def _check_order(context: click.Context, _: click.Parameter, path: str) -> str:
 
 
 index_argument = click.argument("path", metavar="INDEX", callback=_check_order)
+
+
+def method(default: str) -> Decorator:
+    return click.option(
+        "--method",
+        type=choice(*METHODS),
+        help=f"How to learn codes from vectors. [default: {default}]",
+    )
+
+
+learning = _together(
+    click.option(
+        "--objective",
+        metavar="NAME",
+        help="What ash or dph trains for: neighbors, paper (the published algorithm) or, for ash, "
+        "clusters. [default: neighbors]",
+    ),
+    click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code."),
+    click.option("--metric", type=choice("l2", "cosine", "ip"), help="[default: l2]"),
+    click.option("--train-size", type=CountOr("all", 1), help="How many rows to learn from."),
+    click.option(
+        "--seed", type=click.IntRange(0), metavar="N", help="Fixes the codes. [default: 0]"
+    ),
+)
 
 resources = _together(
     click.option(

@@ -8,6 +8,7 @@ from hashindex.version import __version__ as __version__
 if TYPE_CHECKING:
     from hashindex.api import build as build
     from hashindex.api import build_from_codes as build_from_codes
+    from hashindex.api import load_hasher as load_hasher
     from hashindex.api import open as open
     from hashindex.errors import ClusterError as ClusterError
     from hashindex.errors import DamagedIndexError as DamagedIndexError
@@ -88,7 +89,7 @@ _EXPORTS = {
     "hashers.methods.rr": ["RR"],
     "hashers.methods.sh": ["SH"],
     "index": ["Index"],
-    "api": ["build", "build_from_codes", "open"],
+    "api": ["build", "build_from_codes", "load_hasher", "open"],
     "results": ["Groups", "Hits", "Matches", "Members", "Neighbors", "Pairs", "Redundant"],
     "sources.tables.columns": ["ColumnFile"],
     "sources.images.hashing": ["hash_images"],

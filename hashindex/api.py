@@ -1,14 +1,18 @@
-"""The three ways to get an `Index`: open one, or build one from vectors or from codes."""
+"""Opens an index or a saved hasher, and builds an index from vectors or from codes."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hashindex.errors import InputError
+from hashindex.hashers.registry import import_model
 from hashindex.index import DEFAULT_LOCK_TIMEOUT, Index, PathLike
 from hashindex.limits import MAX_TABLES
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
+from hashindex.search.engines import stored_hasher
 from hashindex.sources.open import open_codes, open_vectors
 from hashindex.store.manifest import VECTOR_TYPES
 from hashindex.store.snapshot import open_snapshot
@@ -46,6 +50,33 @@ def open(
     return Index(path, threads, max_memory, lock_timeout)
 
 
+def load_hasher(path: PathLike) -> "Hasher":
+    """A fitted hasher, which gives the codes that it gave before it was stored.
+
+    Args:
+        path: A file that `Hasher.save` or `hashindex train` wrote, or the folder of an index.
+
+    Example:
+        >>> vectors = np.random.default_rng(0).normal(size=(200, 8))
+        >>> index = hi.build(vectors, "vectors.hx", hasher=hi.LSH(64))
+        >>> np.array_equal(hi.load_hasher("vectors.hx").transform(vectors[7]), index.codes([7]))
+        True
+    """
+    from hashindex.hashers.model_file import damaged_file, hasher_path, read_model_file
+
+    if not (place := hasher_path(path)).is_dir():
+        return import_model(*read_model_file(place), partial(damaged_file, place))
+    snapshot = open_snapshot(index_path(place))
+    if (hasher := stored_hasher(snapshot)) is None:
+        raise InputError(
+            f"{place} was built from codes and has no hasher to encode vectors with; give an "
+            "index of vectors or a saved hasher"
+        )
+    if snapshot.manifest.is_unlearned:
+        raise InputError(f"{place} has learned no codes yet; add vectors first")
+    return hasher
+
+
 def build(
     source: Any,
     path: PathLike,
@@ -68,7 +99,7 @@ def build(
         source: The vectors, as an array, a table, a path or what `open_vectors` returns.
         path: The folder to make.
         hasher: By default `ASH()`, or `BAE()` with stored vectors or the "ip" metric. A copy of an
-            unfitted one is fitted; a fitted one is used as is.
+            unfitted one is fitted; a fitted one, as from `load_hasher`, is used as is.
         metric: "l2" (the default), "cosine" or "ip", unless the hasher has its own.
         store_vectors: True or "float16" keeps the vectors for `rerank`, and calibrates `recall`.
         ids: Integers or strings, one for each row. By default rows are numbered from 0.

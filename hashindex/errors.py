@@ -30,11 +30,11 @@ class IndexExistsError(HashIndexError):
 
 
 class DamagedIndexError(HashIndexError):
-    """A file of the index is missing, truncated or changed."""
+    """A file of the index, or a saved hasher, is missing, truncated or changed."""
 
 
 class FormatVersionError(HashIndexError):
-    """The index was written by a newer hashindex."""
+    """The index or the saved hasher was written by a newer hashindex."""
 
 
 class SourceChangedError(HashIndexError):

@@ -152,6 +152,7 @@ class Index:
             "deleted_rows": snapshot.starts[-1] - snapshot.n_live,
             "bits": view.n_bits,
             "method": model.settings["method"] if model else self.image_hash or "codes",
+            "objective": view.hasher.objective_ if view.hasher else None,
             "metric": view.hasher.metric_ if view.hasher else "hamming",
             "dimensions": view.hasher.n_features_in_ if view.hasher else None,
             "scoring": view.hasher.default_scoring if view.hasher else "hamming",

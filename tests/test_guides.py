@@ -153,6 +153,17 @@ def test_choosing():
     assert len(hits) == 50 and np.mean(classes[hits[:, 2]] == classes[300 + hits[:, 0]]) >= 0.9
 
 
+def test_exporting():
+    pytest.importorskip("faiss")
+    vectors, _ = clustered(1_020, 4)
+    np.save("embeddings.npy", vectors[20:])
+    np.save("queries.npy", vectors[:20])
+    ids = follow("guide-exporting.md")["ids"]
+    units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = np.argsort(-units[:20] @ units[20:].T)[:, :10]
+    assert np.mean([np.isin(*pair) for pair in zip(nearest, ids, strict=True)]) > 0.95
+
+
 def test_both_sides_of_the_faiss_table_agree():
     faiss = pytest.importorskip("faiss")
     codes = np.random.default_rng(0).integers(256, size=(300, 8), dtype=np.uint8)

@@ -87,6 +87,16 @@ def faiss():
     return _recall_at_64_bits("ITQ", "Faiss ITQ", "LSH", "Faiss LSH")
 
 
+def signs():
+    methods, rows = ("Sign bits", "ITQ", "ASH"), []
+    for name, lengths in {"glove": (64, 100), "sentences": (64, 128, 384)}.items():
+        for n_bits in lengths:
+            recalls = [_recall(name, method, n_bits) for method in methods]
+            figures = [*(f"{value:.3f}" for value in recalls), f"{recalls[-1] / recalls[0]:.2f}"]
+            rows.append([TITLES[name], n_bits, *figures])
+    return report.table(["Data", "Bits", *methods, "ASH ÷ sign bits"], rows)
+
+
 def paper():
     methods = [*list(PUBLISHED)[:-1], "ASH, paper", "ASH, clusters"]
     tables = []
@@ -145,7 +155,9 @@ def timing():
     return f"{report.table(header, rows)}\n\n{report.hardware('numpy', 'faiss-cpu')}"
 
 
-PARTS = {part.__name__: part for part in (recall, ablation, paper, classes, curves, faiss, timing)}
+PARTS = {
+    part.__name__: part for part in (recall, ablation, paper, classes, curves, faiss, signs, timing)
+}
 
 
 def main(arguments):

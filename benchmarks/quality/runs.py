@@ -33,7 +33,7 @@ class RefinedITQ(RefinedHasher):
 class FaissCodes:
     """One of Faiss's encoders, with as much of a hasher's interface as a trial uses."""
 
-    is_fitted = False
+    is_fitted, objective_ = False, None
 
     def __init__(self, description, n_bits, metric, random_state):
         self._description, self._unit = description.format(n_bits), metric == "cosine"
@@ -50,6 +50,18 @@ class FaissCodes:
         return self._index.sa_encode(_for_faiss(vectors, self._unit))
 
 
+class SignBits:
+    """The signs of the first dimensions, as stores quantise embeddings without training."""
+
+    is_fitted, objective_ = True, None
+
+    def __init__(self, n_bits, metric, random_state):
+        self.n_bits_, self.encode_bytes_per_row = n_bits, n_bits
+
+    def encode(self, vectors, **_):
+        return np.packbits(vectors[:, : self.n_bits_] > 0, axis=1)
+
+
 def _for_faiss(vectors, unit):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True) if unit else np.array(vectors)
 
@@ -64,6 +76,7 @@ METHODS = {
     "ITQ, refined": RefinedITQ,
     "Faiss ITQ": partial(FaissCodes, "ITQ{},LSH"),
     "Faiss LSH": partial(FaissCodes, "LSH{}rt"),
+    "Sign bits": SignBits,
 }
 
 

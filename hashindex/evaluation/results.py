@@ -27,6 +27,7 @@ class Score:
     curve_precision: list[float]
     curve_recall: list[float]
     fit_seconds: float  # 0 for a hasher that came fitted
+    objective: str | None = None  # what ASH or DPH trained for; only "paper" is as published
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Evaluation:
                 f"P(r<={self.radius})": score.radius_precision,
                 f"R(r<={self.radius})": score.radius_recall,
                 "fit_s": score.fit_seconds,
+                "objective": score.objective,
             }
             for score in self.scores
         ]
@@ -92,14 +94,14 @@ class Evaluation:
         """
         figure = new_figure(path)
         lengths = sorted({score.n_bits for score in self.scores})
-        methods = list(dict.fromkeys(score.method for score in self.scores))
+        methods = list(dict.fromkeys(map(_title, self.scores)))
         figure.set_size_inches(1.5 + 3.8 * len(lengths), 6.4)
         top, bottom = figure.subplots(2, len(lengths), squeeze=False, sharey=True)
         lines = {}
         for score in self.scores:
-            column, number = lengths.index(score.n_bits), methods.index(score.method)
+            column, number = lengths.index(score.n_bits), methods.index(_title(score))
             style = {"color": f"C{number}", "linestyle": "-" if number < 10 else "--"}
-            (lines[score.method],) = top[column].semilogx(
+            (lines[_title(score)],) = top[column].semilogx(
                 score.curve_depths, score.curve_precision, **style
             )
             bottom[column].plot(score.curve_recall, score.curve_precision, **style)
@@ -114,14 +116,21 @@ class Evaluation:
 
 
 def format_table(records: list[dict[str, Any]]) -> str:
-    lines = [list(records[0])] + [
-        [f"{value:.3f}" if isinstance(value, float) else str(value) for value in record.values()]
-        for record in records
-    ]
+    lines = [list(records[0])] + [list(map(_shown, record.values())) for record in records]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
         "  ".join([name.ljust(first), *map(str.rjust, texts, widths)]) for name, *texts in lines
     )
+
+
+def _shown(value: Any) -> str:
+    return "none" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def _title(score: Score) -> str:
+    """With the objective, unless the method's name has it already."""
+    is_named = score.objective is None or score.objective in score.method
+    return score.method if is_named else f"{score.method}, {score.objective}"
 
 
 def new_figure(path: str | PathLike[str]) -> Any:

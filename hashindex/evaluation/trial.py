@@ -74,6 +74,7 @@ class Trial:
             curve_precision=[float(hits[k].mean() / k) for k in curve],
             curve_recall=[float((hits[k] / totals).mean()) for k in curve],
             fit_seconds=seconds,
+            objective=hasher.objective_,
         )
 
     def _answerable(self, ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:

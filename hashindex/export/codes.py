@@ -45,7 +45,7 @@ def encode(
     """Stream the codes of `source` to a file, and return their number.
 
     Args:
-        hasher: A fitted hasher, such as `index.hasher`.
+        hasher: A fitted hasher, such as `index.hasher` or one from `load_hasher`.
         source: The vectors, as an array, a table, a path or what `open_vectors` returns.
         target: A path that ends in .zarr or .npy (uint8 rows, as Faiss's binary indexes take them),
             .txt or .hex (a hex code on each line), or .csv, .tsv or .jsonl (ids and hex codes).
@@ -64,7 +64,10 @@ def encode(
         (100, 4)
     """
     if not hasattr(hasher, "check_width"):
-        raise InputError(f"hasher must be a fitted one, such as index.hasher, not {hasher!r:.60}")
+        raise InputError(
+            "hasher must be a fitted one, such as index.hasher or hashindex.load_hasher(path), "
+            f"not {hasher!r:.60}"
+        )
     vectors, threads = hasher.open_rows(source), thread_count(threads)
     budget = working_bytes(max_memory) // 2
     chunk_bytes = vectors.chunk_rows * vectors.bytes_per_row

@@ -3,12 +3,12 @@
 import contextlib
 import io
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from hashindex.errors import InputError, StorageError
+from hashindex.errors import InputError
+from hashindex.runtime.replacing import replacing, require_free
 
 Target = str | os.PathLike | IO[bytes]
 
@@ -28,18 +28,11 @@ def binary_stream(target: Target, overwrite: bool) -> Iterator[IO[bytes]]:
 def draft_of(target: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
     """A path to write, which takes the target's place only once it is whole."""
     path = Path(target).expanduser()
-    if path.exists() and not overwrite:
-        raise InputError(f"{target} exists; choose another name, or pass overwrite (--overwrite)")
+    require_free(path, overwrite)
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and _holds_codes(path)):
         raise InputError(f"{target} is a folder that encode did not write; choose another name")
-    try:
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-            yield (draft := Path(folder, "new"))
-            if path.is_dir():
-                path.rename(Path(folder, "old"))
-            draft.replace(path)
-    except OSError as error:
-        raise StorageError(f"cannot write {target}: {error.strerror}") from None
+    with replacing(path) as draft:
+        yield draft
 
 
 def _holds_codes(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """What every hasher shares: parameters, fitting, encoding and the fitted model."""
 
+import os
 from abc import ABC, abstractmethod
 from concurrent.futures import Executor
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -11,6 +12,8 @@ import numpy as np
 from hashindex.errors import InputError, NotFittedError
 from hashindex.hashers.decoder import Decoder
 from hashindex.hashers.encoders import Encoder, Hyperplanes, Model
+from hashindex.hashers.export import export_model
+from hashindex.hashers.frames import OUTPUTS, as_frame, configured_output
 from hashindex.limits import MAX_BITS
 from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, require_memory, rows_within, working_bytes
@@ -111,12 +114,12 @@ class Hasher(ABC):
         return self
 
     def transform(self, X: Any, *, threads: int | None = None) -> np.ndarray:
-        """The codes of vectors, as uint8 rows in `numpy.packbits`'s order.
+        """The codes of vectors, as uint8 rows in `numpy.packbits`'s order. See also `set_output`.
 
         Args:
             X, threads: As for `fit`.
         """
-        return self._transform(X, False, threads)
+        return self._as_output(self._transform(X, False, threads), X)
 
     def transform_queries(self, X: Any, *, threads: int | None = None) -> np.ndarray:
         """As `transform`, from which it differs only for a two-sided hasher.
@@ -124,7 +127,7 @@ class Hasher(ABC):
         Args:
             X, threads: As for `fit`.
         """
-        return self._transform(X, True, threads)
+        return self._as_output(self._transform(X, True, threads), X)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Learn the codes, and return those of the same vectors.
@@ -133,6 +136,23 @@ class Hasher(ABC):
             X, y, options: As for `fit`.
         """
         return self.fit(X, **options).transform(X, threads=options.get("threads"))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write this fitted hasher to one file, for `load_hasher`. Nothing in it is pickled.
+
+        Args:
+            path: The file to make. It appears only once it is whole.
+            overwrite: Replace a saved hasher at `path`; never any other file.
+
+        Example:
+            >>> vectors = np.random.default_rng(0).normal(size=(200, 16))
+            >>> hi.ITQ(n_bits=12).fit(vectors).save("itq.hasher")
+            >>> hi.load_hasher("itq.hasher").n_bits_
+            12
+        """
+        from hashindex.hashers.model_file import hasher_path, write_model_file
+
+        write_model_file(hasher_path(path), *export_model(self), overwrite)
 
     def open_rows(self, X: Any, *, to_index: bool = False) -> Source:
         """An array or a path as `encode` takes it: read as the training rows were.
@@ -183,6 +203,12 @@ class Hasher(ABC):
         return "asymmetric" if self.for_decoding or metric == "ip" else "hamming"
 
     @property
+    def objective_(self) -> str | None:
+        """What it was trained for, such as "paper"; None if its method has only one objective."""
+        self._require_fitted()
+        return self.params_.get("objective")
+
+    @property
     def is_fitted(self) -> bool:
         """Whether it has learned its codes."""
         return hasattr(self, "encoder_")
@@ -193,8 +219,7 @@ class Hasher(ABC):
         Args:
             width: The dimension of the vectors.
         """
-        if not self.is_fitted:
-            raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
+        self._require_fitted()
         if width != self.n_features_in_:
             raise InputError(
                 f"the vectors have {width:,} dimensions, but the codes were learned from "
@@ -223,6 +248,28 @@ class Hasher(ABC):
         vars(self).update(params)
         return self
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the type that `transform` returns, as in scikit-learn, and return this hasher.
+
+        Args:
+            transform: "pandas" or "polars" for a data frame with a column for each byte of the
+                codes, or "default" for an array. None changes nothing.
+        """
+        if transform is not None:
+            # Under this name, scikit-learn's `clone` carries it over.
+            self._sklearn_output_config = {"transform": one_of(transform, "transform", OUTPUTS)}
+        return self
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """A name for each byte of the codes, such as "ash0".
+
+        Args:
+            input_features: Ignored, since one column of a table may hold every dimension.
+        """
+        self._require_fitted()
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{byte}" for byte in range((self.n_bits_ + 7) // 8)], object)
+
     def checked(self) -> Self:
         """An unfitted copy whose parameters are valid, plain Python values."""
         copy = replace(self)
@@ -241,9 +288,25 @@ class Hasher(ABC):
         return self.is_fitted
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags  # only scikit-learn calls this
+        # Only scikit-learn calls this.
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
 
-        return Tags(None, TargetTags(required=False), TransformerTags(preserves_dtype=[]))
+        return Tags(
+            estimator_type=None,
+            target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(preserves_dtype=[]),
+            input_tags=InputTags(sparse=True),
+        )
+
+    def _require_fitted(self) -> None:
+        if not self.is_fitted:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted; call fit first")
+
+    def _as_output(self, codes: np.ndarray, X: Any) -> np.ndarray:
+        output = configured_output(getattr(self, "_sklearn_output_config", {}))
+        if output == "default":
+            return codes
+        return as_frame(codes, self.get_feature_names_out(), output, X)
 
     def _check_params(self) -> None:
         """Validate the parameters and normalise them in place."""

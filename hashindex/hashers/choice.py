@@ -39,7 +39,10 @@ def hasher_for_build(
     if hasher is None:
         hasher = METHODS[default_method(metric, stored is not None)]()
     if not isinstance(hasher, Hasher):
-        raise InputError(f"hasher must be one such as hashindex.ASH(n_bits=128), not {hasher!r}")
+        raise InputError(
+            "hasher must be one such as hashindex.ASH(n_bits=128) or hashindex.load_hasher(path), "
+            f"not {hasher!r}"
+        )
     chosen = hasher if hasher.is_fitted else hasher.checked()
     own = chosen.metric_ if chosen.is_fitted else chosen.metric
     if metric is not None:

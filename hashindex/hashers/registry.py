@@ -1,7 +1,7 @@
-"""The methods by name, and a fitted hasher as plain settings and arrays."""
+"""The methods by name, and a fitted hasher from plain settings and arrays."""
 
 import importlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from hashindex.errors import DamagedIndexError, InputError
@@ -37,33 +37,15 @@ class _Methods(Mapping[str, "type[Hasher]"]):
 METHODS = _Methods()
 
 
-def export_model(hasher: "Hasher") -> "tuple[dict[str, Any], dict[str, np.ndarray]]":
-    """A fitted hasher as settings that JSON can hold, and named arrays."""
-    import numpy as np
-
-    hasher.check_width(getattr(hasher, "n_features_in_", 0))
-    method = type(hasher).__name__.lower()
-    if METHODS.get(method) is not type(hasher):
-        raise InputError(
-            f"an index cannot store a {type(hasher).__name__}; use one of hashindex's own hashers, "
-            "or index its codes with build_from_codes"
-        )
-    settings = {
-        "method": method,
-        "params": dict(hasher.params_),
-        "n_features": hasher.n_features_in_,
-        "n_bits": hasher.n_bits_,
-        "metric": hasher.metric_,
-    }
-    space = hasher.encoder_.space
-    learned = hasher.encoder_.model | hasher.decoder_.model
-    centre, columns = hasher.intake_
-    settings |= {"columns": list(columns)} if columns else {}
-    learned |= {} if centre is None else {"centre": centre}
-    return settings, {"mean": space.mean, "scale": np.array([space.scale]), **learned}
+def _damaged(cause: str) -> DamagedIndexError:
+    return DamagedIndexError(f"the index's model is damaged: {cause}; restore or rebuild the index")
 
 
-def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]") -> "Hasher":
+def import_model(
+    settings: Mapping[str, Any],
+    arrays: "Mapping[str, np.ndarray]",
+    damaged: Callable[[str], DamagedIndexError] = _damaged,
+) -> "Hasher":
     """The hasher that `export_model` described. Kernels trust what passes these checks."""
     import numpy as np
 
@@ -80,34 +62,31 @@ def import_model(settings: Mapping[str, Any], arrays: "Mapping[str, np.ndarray]"
             "bits": whole_number(settings["n_bits"], "n_bits", 1, MAX_BITS),
             "one": 1,
         }
+        columns = tuple(settings.get("columns", ())) or None
     except (InputError, KeyError, TypeError) as error:
-        raise _damaged(f"its settings are not valid ({error})") from None
+        raise damaged(f"its settings are not valid ({error})") from None
     space_shapes = {"mean": ("dimensions",), "scale": ("one",)}
     space_shapes |= {"centre": ("dimensions",)} if "centre" in arrays else {}
     for kind in hasher.encoders:
         if (shapes := kind.SHAPES | Decoder.SHAPES | space_shapes).keys() == arrays.keys():
             break
     else:
-        raise _damaged(f"{settings['method']} cannot encode with the arrays {sorted(arrays)}")
+        raise damaged(f"{settings['method']} cannot encode with the arrays {sorted(arrays)}")
     for name, axes in shapes.items():
         array = arrays[name]
         expected = tuple(map(sizes.setdefault, axes, array.shape))
         if array.ndim != len(axes) or array.shape != expected or array.size == 0:
-            raise _damaged(f"its array {name} has the wrong shape, {array.shape}")
+            raise damaged(f"its array {name} has the wrong shape, {array.shape}")
         if array.dtype != (np.float64 if name in space_shapes else np.float32):
-            raise _damaged(f"its array {name} has the wrong type, {array.dtype}")
+            raise damaged(f"its array {name} has the wrong type, {array.dtype}")
         if not np.isfinite(array).all():
-            raise _damaged(f"its array {name} holds NaN or infinity")
+            raise damaged(f"its array {name} holds NaN or infinity")
     if not kind.sizes_agree(sizes) or sizes["terms"] < 4:
-        raise _damaged("its arrays do not match each other")
+        raise damaged("its arrays do not match each other")
     model = {name: np.array(array, order="C") for name, array in arrays.items()}
-    hasher.intake_ = Intake(model.pop("centre", None), tuple(settings.get("columns", ())) or None)
+    hasher.intake_ = Intake(model.pop("centre", None), columns)
     space = Space(hasher.metric == "cosine", model.pop("mean"), float(model.pop("scale")[0]))
     decoding = {name: model.pop(name) for name in Decoder.SHAPES}
     decoder = Decoder(space, decoding, hasher.metric or "l2")
     hasher._adopt(kind(space, model, sizes["bits"]), decoder, hasher.get_params())
     return hasher
-
-
-def _damaged(cause: str) -> DamagedIndexError:
-    return DamagedIndexError(f"the index's model is damaged: {cause}; restore or rebuild the index")

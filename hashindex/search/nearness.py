@@ -140,7 +140,8 @@ class _Radius(Nearness):
         if mine.model and theirs.model and not mine.model.holds_the_same(theirs.model):
             raise InputError(
                 "the two indexes learned different codes, so their bits cannot be compared; build "
-                "one with the other's hasher, or give a true distance with --distance (distance=)"
+                "one with the other's hasher, as --hasher OTHER (hasher=other.hasher), or give a "
+                "true distance with --distance (distance=)"
             )
 
 

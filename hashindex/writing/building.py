@@ -11,7 +11,8 @@ import numpy as np
 
 from hashindex.errors import DamagedIndexError, IndexExistsError, InputError, SourceChangedError
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.registry import export_model, import_model
+from hashindex.hashers.export import export_model
+from hashindex.hashers.registry import import_model
 from hashindex.sources.changes import watched
 from hashindex.sources.source import Source
 from hashindex.store.checksums import checksum

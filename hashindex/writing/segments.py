@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hashindex.hashers.base import Hasher
-from hashindex.hashers.registry import export_model
+from hashindex.hashers.export import export_model
 from hashindex.store.draft import write_part
 from hashindex.store.manifest import Manifest, ModelRecord, SegmentRecord
 from hashindex.store.parts import fresh_name

@@ -217,7 +217,7 @@ def test_the_command_prints_a_table_or_json_and_plots(tmp_path, monkeypatch):
     expected = hi.evaluate(VECTORS, labels=LABELS, methods=["itq", "lsh"], bits=[8, 16], k=5)
     header, *rows = map(str.split, run(f"{line} --plot curves.svg").stdout.splitlines())
     assert header[:3] == ["method", "bits", "scoring"]
-    assert header[3:] == ["R10@5", "MAP", "P@5", "P(r<=2)", "R(r<=2)", "fit_s"]
+    assert header[3:] == ["R10@5", "MAP", "P@5", "P(r<=2)", "R(r<=2)", "fit_s", "objective"]
     assert [row[4] for row in rows] == [f"{score.map:.3f}" for score in expected.scores]
     assert "16 bits" in Path("curves.svg").read_text()
     printed = json.loads(run(f"{line} --json").stdout)

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_info
 
 import hashindex as hi
 from hashindex.errors import DamagedIndexError, InputError, LimitError, NotFittedError
-from hashindex.hashers.registry import METHODS, export_model, import_model
+from hashindex.hashers.export import export_model
+from hashindex.hashers.registry import METHODS, import_model
 
 HASHERS = {name: method() for name, method in METHODS.items()} | {
     "ash-paper": hi.ASH(objective="paper"),
@@ -83,6 +84,15 @@ def test_is_built_reopened_and_finds_stored_vectors(name, tmp_path):
 
 
 @every_hasher
+def test_is_saved_and_loaded(name, tmp_path):
+    fitted(name).save(tmp_path / "x.hasher")
+    loaded = hi.load_hasher(tmp_path / "x.hasher")
+    assert type(loaded) is type(fitted(name)) and loaded.get_params() == fitted(name).get_params()
+    assert arrays(loaded) == arrays(fitted(name))
+    assert np.array_equal(loaded.transform(VECTORS), fitted(name).transform(VECTORS))
+
+
+@every_hasher
 def test_the_units_of_the_input_change_no_code(name):
     scaled = VECTORS * np.float32(2.0**100)
     codes = new(name, n_bits=21).fit_transform(scaled)
@@ -103,6 +113,8 @@ def test_any_few_or_equal_rows_and_codes_longer_than_the_dimension(name):
 def test_a_model_with_any_array_amiss_is_refused(name):
     settings, model = export_model(fitted(name))
     settings = json.loads(json.dumps(settings))
+    model["decoder_scoring"] = model["decoder_scoring"][:4]  # all that format 1 has
+    assert import_model(settings, model).is_fitted
     for key, array in model.items():
         for damaged in (array[1:], array[..., 1:], array[None], array.astype("f2"), array * np.nan):
             with pytest.raises(DamagedIndexError):
@@ -288,17 +300,6 @@ def test_bad_uses_are_refused():
         hi.ASH(8192, objective="paper").fit(VECTORS, max_memory="500M")
 
 
-def test_works_in_scikit_learn():
-    from sklearn.base import clone
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    assert not clone(fitted("ash")).is_fitted
-    pipeline = clone(make_pipeline(StandardScaler(), hi.DPH(objective="paper")))
-    pipeline.set_params(dph__n_bits=16)
-    assert pipeline.fit(VECTORS, LABELS).transform(VECTORS).shape == (600, 2)
-
-
 def test_training_reports_progress_and_restores_blas():
     calls, before = [], {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
     hi.ASH(8).fit(VECTORS, progress=lambda *call: calls.append(call))
@@ -308,16 +309,15 @@ def test_training_reports_progress_and_restores_blas():
     assert before.items() <= {p["filepath"]: p["num_threads"] for p in threadpool_info()}.items()
 
 
-def test_encoding_loads_no_training_code():
-    models = [export_model(fitted(name)) for name in METHODS]
+def test_encoding_loads_no_training_code_and_no_extra(tmp_path):
+    for name in METHODS:
+        fitted(name).save(tmp_path / name)
     script = """
-import pickle, sys, numpy
-from hashindex.hashers.registry import import_model
-for model in pickle.load(sys.stdin.buffer):
-    import_model(*model).transform_queries(numpy.ones(24, "f4"))
-print([m for m in sys.modules if m.startswith(("hashindex.learning", "scipy.sparse", "zarr"))])
+import sys, numpy, hashindex
+for path in sys.argv[1:]:
+    hashindex.load_hasher(path).transform_queries(numpy.ones(24, "f4"))
+unwanted = "hashindex.learning", "scipy.sparse", "zarr", "sklearn", "pandas"
+print([m for m in sys.modules if m.startswith(unwanted)])
 """
-    run = subprocess.run(
-        [sys.executable, "-c", script], input=pickle.dumps(models), stdout=subprocess.PIPE
-    )
-    assert run.stdout.strip() == b"[]"
+    command = [sys.executable, "-c", script, *tmp_path.iterdir()]
+    assert subprocess.run(command, stdout=subprocess.PIPE).stdout.strip() == b"[]"

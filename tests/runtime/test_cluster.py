@@ -26,7 +26,7 @@ from stored import assert_same, leftovers, stored_bytes
 
 import hashindex as hi
 from hashindex.errors import ClusterError, InputError
-from hashindex.hashers.registry import export_model
+from hashindex.hashers.export import export_model
 from hashindex.runtime.cluster import Workers
 from hashindex.search import distributed as fan_out
 from hashindex.store import manifest
