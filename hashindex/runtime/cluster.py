@@ -4,15 +4,17 @@ import logging
 import pickle
 import socket
 import sys
+import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar
 
 from hashindex.errors import ClusterError, HashIndexError, InputError
 from hashindex.runtime.machine import usable_processors
-from hashindex.runtime.threads import run_tasks
+from hashindex.runtime.threads import run_tasks, run_until
 from hashindex.validation import import_extra
 from hashindex.version import __version__
 
@@ -57,6 +59,7 @@ class Workers:
     def run(self, tasks: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
         """Yield the tasks' results in order. Running a task twice must be harmless."""
         pending: deque[tuple[Callable[[], T], Future[Any]]] = deque()
+        abandoned = threading.Event()
 
         def next_result() -> T:
             result = self._result(*pending[0])  # still listed, in case the wait is interrupted
@@ -65,12 +68,13 @@ class Workers:
 
         try:
             for task in tasks:
-                pending.append((task, self._submit(task)))
+                pending.append((task, self._submit(task, abandoned)))
                 if len(pending) == self.window:
                     yield next_result()
             while pending:
                 yield next_result()
         finally:
+            abandoned.set()
             wait([future for _, future in pending if not future.cancel()])
 
     def _survey(self, client: Any) -> None:
@@ -99,9 +103,9 @@ class Workers:
                 "give the path of its file, or leave executor out"
             ) from error
 
-    def _submit(self, task: Callable[[], Any]) -> Future[Any]:
+    def _submit(self, task: Callable[[], Any], abandoned: threading.Event) -> Future[Any]:
         # As bytes, so that a worker reads the version first and a scheduler imports no Numba.
-        packed = task if self._are_threads else self._pickled(task)
+        packed = partial(run_until, abandoned, task) if self._are_threads else self._pickled(task)
         is_limited = self.task_bytes < sys.maxsize
         run = run_beside_worker if is_limited and hasattr(task, "maps_files") else run_on_worker
         placing = {}

@@ -6,7 +6,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, Generic, TypeVar
@@ -17,7 +17,14 @@ from hashindex.validation import whole_number
 T = TypeVar("T")
 
 _MAX_POOL_THREADS = 8_192  # the most processors that Linux supports
-_thread = threading.local()
+
+
+class _Thread(threading.local):
+    is_pooled = False
+    abandoned: threading.Event | None = None  # set once nobody wants the task in hand
+
+
+_thread = _Thread()
 
 
 @cache
@@ -50,21 +57,35 @@ def run_tasks(tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T, No
     """Yield the tasks' results in order, with at most `threads` tasks under way.
 
     No task is still running when the iterator ends, however it ends, so the caller may then remove
-    the files that tasks write.
+    the files that tasks write. If it ends early, they stop at their next span.
     """
     if threads == 1 or _on_pool_thread():
         yield from (task() for task in tasks)
         return
     pending: deque[Future[T]] = deque()
+    abandoned = threading.Event()
     try:
         for task in tasks:
-            pending.append(_submit(task))
+            pending.append(_submit(partial(run_until, abandoned, task)))
             if len(pending) == threads:
                 yield _next_result(pending)
         while pending:
             yield _next_result(pending)
     finally:
+        abandoned.set()
         wait([future for future in pending if not future.cancel()])
+
+
+def run_until(abandoned: threading.Event, task: Callable[[], T]) -> T:
+    """Run a task that gives up between two `spans`, once `abandoned` is set.
+
+    Ctrl-C reaches only the main thread, which would otherwise wait for the whole task.
+    """
+    outer, _thread.abandoned = _thread.abandoned, abandoned
+    try:
+        return task()
+    finally:
+        _thread.abandoned = outer
 
 
 def run_split(work: Callable[[int, int], T], n: int, threads: int, min_size: int = 1) -> list[T]:
@@ -111,8 +132,11 @@ def even_spans(n: int, count: int) -> list[tuple[int, int]]:
 
 
 def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
-    """`range(start, stop)` as spans of `size`, the last one shorter."""
-    return ((first, min(first + size, stop)) for first in range(start, stop, size))
+    """`range(start, stop)` as spans of `size`, the last one shorter. See `run_until`."""
+    for first in range(start, stop, size):
+        if _thread.abandoned and _thread.abandoned.is_set():
+            raise CancelledError
+        yield first, min(first + size, stop)
 
 
 class _Once(Generic[T]):
@@ -156,4 +180,4 @@ def _next_result(pending: deque[Future[T]]) -> T:
 
 def _on_pool_thread() -> bool:
     """Tasks run their own subtasks inline: waiting on the pool from inside it can deadlock."""
-    return hasattr(_thread, "is_pooled")
+    return _thread.is_pooled
