@@ -71,6 +71,8 @@ class NewSegment:
         if tasks:
             resources.progress(stage, done, total)
         threads = max(1, min(resources.threads, len(left)))
+        if threads > 1:
+            threads = min(threads, resources.threads_within(max(task.n_bytes for task in tasks)))
         works = map(performance_of, left.values())
         # Closing waits for the running tasks, before their files are removed.
         with closing(run_on(resources.executor, works, threads)) as outcomes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.cluster import Workers
-from hashindex.runtime.memory import working_bytes
+from hashindex.runtime.memory import rows_within, working_bytes
 from hashindex.runtime.progress import Progress
 from hashindex.sources.source import Source
 
@@ -34,6 +34,10 @@ class Resources:
             return self.max_bytes // min(self.threads, n_tasks)
         workers = Workers(self.executor)
         return min(self.max_bytes // min(workers.slots_here, n_tasks), workers.task_bytes)
+
+    def threads_within(self, thread_bytes: int) -> int:
+        """The threads that the memory allows, for work that cannot be done in less."""
+        return min(self.threads, rows_within(self.max_bytes, thread_bytes))
 
     def fit(self, hasher: Hasher, source: Source) -> Hasher:
         return hasher.fit(

@@ -20,6 +20,7 @@ class Task(NamedTuple):
     n_rows: int  # its share of the stage's progress
     work: Callable[[Output], Any]  # returns None, or a little that JSON can hold
     maps_files: bool = False  # so that a cluster runs it where mapped pages do not count
+    n_bytes: int = 0  # the memory that it takes, if it cannot work in less
 
 
 def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:

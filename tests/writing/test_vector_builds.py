@@ -11,7 +11,8 @@ import pytest
 from stored import leftovers, stored_bytes
 
 import hashindex as hi
-from hashindex.writing import building, resources, tasks
+from hashindex.runtime import cluster
+from hashindex.writing import building, new_segment, resources, tasks
 
 pytestmark = [
     pytest.mark.usefixtures("skip_syncing"),
@@ -44,9 +45,19 @@ def build(quick_path, monkeypatch):
     return build
 
 
-def test_threads_and_memory_do_not_change_the_bytes(build):
-    expected = stored_bytes(build("one", threads=1))
-    assert stored_bytes(build("three", threads=3, max_memory="16M")) == expected
+def test_little_memory_takes_fewer_threads_and_neither_changes_the_bytes(build, monkeypatch):
+    def run_on(executor, works, threads):
+        used[stages[-1]] = threads
+        return cluster.run_on(executor, works, threads)
+
+    monkeypatch.setattr(new_segment, "run_on", run_on)
+    used, stages = {}, []
+    options = {"threads": 3, "progress": lambda stage, *_: stages.append(stage)}
+    shared = "quantising", "assigning", "listing", "linking"
+    expected = stored_bytes(build("ample", **options))
+    assert [used[stage] for stage in shared] == [3] * 4
+    assert stored_bytes(build("little", max_memory="16M", **options)) == expected
+    assert [used[stage] for stage in shared] == [1] * 4
 
 
 def test_a_kill_in_any_stage_repeats_no_finished_task(build):

@@ -18,7 +18,7 @@ from hashindex.kernels.vectors.inverted import fill_groups
 from hashindex.kernels.vectors.lanes import LANES
 from hashindex.kernels.vectors.layout import Effort, Search
 from hashindex.kernels.vectors.rounds import nearest_lists
-from hashindex.learning.job import Job, block_rows
+from hashindex.learning.job import THREAD_BYTES, Job, block_rows
 from hashindex.learning.kmeans import cell_sums, kmeans
 from hashindex.learning.neighbors import nearest
 from hashindex.runtime.memory import rows_within
@@ -74,7 +74,10 @@ def cluster(segment: NewSegment, files: Files) -> Clustering:
         segment.draft.scratch("centroids", "float32", (n_lists, width)),
         segment.draft.scratch("is_real", "bool", (n_lists,)),
     )
-    run_alone(segment, "clustering", partial(_place_centroids, files, n_centroids, clustering))
+    # A thread holds two copies of a coarse cluster, which may be twice the usual size.
+    thread_bytes = 2 * min(_SAMPLE_BYTES, 2 * 4 * width * n_rows // math.isqrt(n_centroids))
+    work = partial(_place_centroids, files, n_centroids, clustering)
+    run_alone(segment, "clustering", work, max(thread_bytes, THREAD_BYTES))
     return clustering
 
 

@@ -13,7 +13,10 @@ from hashindex.kernels.vectors.blocks import empty_blocks, entry_bytes, fill_ent
 from hashindex.kernels.vectors.lanes import LANES
 from hashindex.kernels.vectors.quantised import quantise
 from hashindex.learning.neighbors import squared_norms
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
 from hashindex.store.arrays.inverted_file import Centroids
+from hashindex.store.files import BATCH_BYTES
 
 _TOWARDS_ROW = 0.25  # how far from the centroid to the row a query that finds it usually lies
 _LEAST_COSINE = 0.05  # of a row and what it decodes to; below it, the code says nothing
@@ -62,10 +65,12 @@ def _blocks_of(points: np.ndarray, hasher: Hasher, by_product: bool) -> np.ndarr
     """Means are shorter than the rows that the codes were learned for, so they are stretched."""
     lengths = np.sqrt(squared_norms(points))
     usual = np.median(lengths[lengths > 0]) if lengths.any() else 1
-    codes = hasher.encoder_.encode_standardised(np.clip(points / usual, -1e6, 1e6))
-    terms = entry_terms(points, hasher.decoder_.decode(codes), None, by_product)[:, 0]
     blocks = empty_blocks(-(-len(points) // LANES), entry_bytes(hasher.n_bits_))
-    fill_entries(blocks, np.arange(len(points), dtype=np.uint32), codes, terms)
+    for start, stop in spans(len(points), rows_within(BATCH_BYTES, points[0].nbytes)):
+        own = points[start:stop]
+        codes = hasher.encoder_.encode_standardised(np.clip(own / usual, -1e6, 1e6))
+        terms = entry_terms(own, hasher.decoder_.decode(codes), None, by_product)[:, 0]
+        fill_entries(blocks, np.arange(start, stop, dtype=np.uint32), codes, terms)
     return blocks
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hashindex.hashers.base import Hasher
+from hashindex.learning.job import THREAD_BYTES
 from hashindex.runtime.threads import spans
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
 from hashindex.search.vectors.lists import ListSearch
@@ -57,16 +58,24 @@ def mapped(group: Any) -> Any:
 
 
 def row_tasks(
-    work: Callable[[int, int, Output], None], file: ArrayFile, maps_files: bool = False
+    work: Callable[[int, int, Output], None],
+    file: ArrayFile,
+    n_bytes: int,
+    maps_files: bool = False,
 ) -> list[Task]:
-    """A task for each run of a file's rows."""
+    """A task for each run of a file's rows. Each takes `n_bytes` of memory."""
     n_rows = file.shape[0]
     runs = spans(n_rows, tasks.task_rows(n_rows, file.size // n_rows, 1))
-    return [Task(f"{a} {b}", b - a, partial(work, a, b), maps_files) for a, b in runs]
+    return [Task(f"{a} {b}", b - a, partial(work, a, b), maps_files, n_bytes) for a, b in runs]
 
 
-def run_alone(segment: NewSegment, stage: str, work: Callable[[int, Output], Any]) -> Any:
+def run_alone(
+    segment: NewSegment,
+    stage: str,
+    work: Callable[[int, Output], Any],
+    thread_bytes: int = THREAD_BYTES,
+) -> Any:
     """Run a stage that is one task, which is told how many threads it may use."""
     resources = segment.resources.for_rows(segment.n_rows)
-    threads = resources.threads if resources.executor is None else 1
+    threads = resources.threads_within(thread_bytes) if resources.executor is None else 1
     return segment.run(stage, [Task("all", segment.n_rows, partial(work, threads), True)])[0]

@@ -28,6 +28,7 @@ _PROBES = 8
 _ROOM = 512  # so that a mass of equal rows costs little more than others
 _RANK_BANDS = ((0, 3), (3, 8), (8, _NEIGHBORS))  # nearer rows get the free links first
 _JOINED_ROWS = 2**18
+_LINKING_BYTES, _JOINING_BYTES = 12 * 2**20, 64 * 2**20
 
 
 def link(segment: NewSegment, files: Files) -> Files:
@@ -38,11 +39,12 @@ def link(segment: NewSegment, files: Files) -> Files:
     draft.write(order, 0, files.lists.row_slots.read()[:, 0].argsort())
     neighbors = draft.scratch("neighbors", "uint32", (n_rows, _NEIGHBORS))
     work = partial(_find_neighbors, files, order, neighbors)
-    segment.run("linking", row_tasks(work, files.vectors, maps_files=True))
+    segment.run("linking", row_tasks(work, files.vectors, _LINKING_BYTES, maps_files=True))
     links = Links.declare(draft.create, n_rows)
     work = partial(_join_links, order, neighbors, links.rows)
     runs = spans(n_rows, _JOINED_ROWS)
-    segment.run("joining", [Task(f"{a} {b}", b - a, partial(work, a, b), True) for a, b in runs])
+    joins = [Task(f"{a} {b}", b - a, partial(work, a, b), True, _JOINING_BYTES) for a, b in runs]
+    segment.run("joining", joins)
     return replace(files, links=links)
 
 
@@ -70,5 +72,6 @@ def _join_links(
     own = np.flatnonzero((rows >= start) & (rows < stop))
     links[rows[own] - start, :_NEIGHBORS] = found[own]
     for ranks in _RANK_BANDS:
-        add_back_links(rows, found, ranks, start, links)
+        for first, last in spans(len(rows), _JOINED_ROWS):
+            add_back_links(rows[first:last], found[first:last], ranks, start, links)
     output.write(target, start, links)

@@ -27,6 +27,8 @@ from hashindex.writing.new_segment import NewSegment
 _CHOICES = 6  # of lists, for each row
 _SOAR_WEIGHT = 1.5
 _CACHED_BYTES = 2**18  # of rows that are assigned together
+_ASSIGNING_BYTES = 12 * 2**20
+_RUN_BYTES = 4 * BATCH_BYTES  # of blocks that are written at once
 
 
 class _Assignment(NamedTuple):
@@ -56,13 +58,13 @@ def fill_lists(segment: NewSegment, files: Files, clustering: Clustering) -> Fil
         draft.scratch("squares", "float32", shape),
     )
     work = partial(_assign_rows, files, clustering, routing, assignment)
-    segment.run("assigning", row_tasks(work, files.vectors))
+    segment.run("assigning", row_tasks(work, files.vectors, _ASSIGNING_BYTES))
     sizes = _list_sums(assignment.lists.read(), len(points))
     n_blocks = int(list_starts(sizes)[-1])
     lists = InvertedLists.declare(draft.create, manifest, segment.n_rows, len(points), n_blocks)
     run_alone(segment, "sorting", partial(_deal_entries, assignment, lists))
     work = partial(_write_blocks, files.codes, assignment.terms, lists)
-    segment.run("listing", row_tasks(work, lists.blocks, maps_files=True))
+    segment.run("listing", row_tasks(work, lists.blocks, 3 * _RUN_BYTES, maps_files=True))
     return replace(files, centroids=centroids, lists=lists)
 
 
@@ -132,7 +134,7 @@ def _write_blocks(
 ) -> None:
     packed, row_terms, row_slots = codes.read(), terms.read(), lists.row_slots.read()
     size = lists.blocks.shape[1]
-    for first, last in spans(stop, rows_within(4 * BATCH_BYTES, size), start):
+    for first, last in spans(stop, rows_within(_RUN_BYTES, size), start):
         rows = lists.entry_rows.read_rows(first * LANES, last * LANES)
         slots = np.flatnonzero(rows != NO_ROW).astype(np.uint32)
         rows = rows[slots]
