@@ -30,7 +30,6 @@ import hashindex as hi
 from benchmarks.report import hardware, table, write_section
 from benchmarks.timing import duration, fastest, gain
 from hashindex.runtime.threads import even_spans, run_tasks, spans, thread_count
-from hashindex.sources.source import Source
 from hashindex.store.manifest import Manifest
 from hashindex.writing.attributes import named_attributes, read_attributes
 
@@ -130,10 +129,13 @@ def table_cases(n_rows: int) -> Iterator[Case]:
         pa.dataset.dataset(folder, format=form).to_table()
 
     few = vectors[: len(vectors) // 10]
+    dimensions = {f"x{i}": values for i, values in enumerate(few.T)}
+    wide = pa.table(named[: len(few)].to_pydict() | dimensions)
     for file, title, rows, expected, write, read in [
         ("t.csv", "CSV", hashes, codes, pa.csv.write_csv, pa.csv.read_csv),
         ("t.jsonl", "JSON lines", hashes, codes, write_records, pa.json.read_json),
         ("t.parquet", "Parquet", hashes, codes, pq.write_table, pq.read_table),
+        ("v.csv", "CSV", wide, few, pa.csv.write_csv, pa.csv.read_csv),
         ("v.jsonl", "JSON lines", embeddings[: len(few)], few, write_records, pa.json.read_json),
         ("v.parquet", "Parquet", embeddings, vectors, pq.write_table, pq.read_table),
         *(
@@ -221,8 +223,8 @@ def vector_cases(n_rows: int) -> Iterator[Case]:
 
 def read_all(case: Case, path: Path, check: bool = False) -> None:
     """Open the file and read every batch on all cores, as a build does."""
-    source: Source = (hi.open_codes if case.expected.dtype == np.uint8 else hi.open_vectors)(path)
-
+    is_codes = case.expected.dtype == np.uint8
+    source = hi.open_codes(path) if is_codes else hi.open_vectors(path, attributes=case.attributes)
     blank = Manifest(source.width, None)
     read_attributes(named_attributes(case.attributes, blank, source), blank, source, None)
 

@@ -63,7 +63,7 @@ def origin_of(
         return Origin([source], "text", str(getattr(source, "name", "the stream")))
     library, kind = type(source).__module__.partition(".")[0], type(source).__name__
     is_frame = kind in ("DataFrame", "Table", "RecordBatch")
-    if kind == "LazyFrame" or (is_frame and library.startswith("dask")):
+    if kind in ("LazyFrame", "RecordBatchReader") or (is_frame and library.startswith("dask")):
         raise InputError("the data frame is lazy; compute it, or write it to Parquet and give that")
     return Origin([source], "frame" if is_frame else library, f"the {library} object")
 

@@ -41,8 +41,7 @@ def open_vectors(
     """Open an array, a table, a path, a URL or shards as rows of vectors. A 1-D array is one row.
 
     Args:
-        source: an array, a data frame, a path or a URL.
-        source: shards are given as a folder, a glob or a list of files.
+        source: an array, a data frame, a path, a URL, or a folder, glob or list of shards.
         array: which array of a Zarr group or an HDF5 file, or which column of a table. A list
             names a column for each dimension.
         id_column: the column that names the rows.

@@ -14,16 +14,17 @@ from hashindex.sources.io.files import File
 from hashindex.sources.io.spool import Spool, StringSpool
 from hashindex.sources.matrix import Matrix
 from hashindex.sources.notation import CodeOptions, Notation
-from hashindex.sources.tables.values import ROWS_AT_ONCE, checked_strings, column_of, encoded
+from hashindex.sources.tables.values import (
+    ROWS_AT_ONCE,
+    checked_strings,
+    column_of,
+    encoded,
+    prints_as_itself,
+)
 
 _SAMPLE = 100
 
 Part = tuple[Sequence[Any], Sequence[Any]]  # codes, and their names or row numbers
-
-
-def is_image_hash(value: Any) -> bool:
-    """Whether this is a result of the imagehash package, which prints as its hex."""
-    return type(value).__name__ == "ImageHash"
 
 
 def array_codes(matrix: Matrix, options: CodeOptions) -> Codes:
@@ -88,6 +89,6 @@ def _place_among(keys: Sequence[Any], name: str) -> Callable[[int], str]:
 def _as_text(value: Any, place: Callable[[int], str], row: int) -> str:
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
-    if not (isinstance(value, str) or is_image_hash(value)):
+    if not prints_as_itself(type(value)):
         raise InputError(f"{place(row)} holds {value!r:.60}, which is not hex; mend or remove it")
     return str(value)

@@ -76,24 +76,26 @@ def read_attributes(
 ) -> dict[str, Any]:
     """A value for each row: by id from another table that has ids, and otherwise in order."""
     found: dict[str, Any] = {}
-    by_place: dict[Any, dict[str, ColumnFile]] = {}  # so that each table is read once
+    by_place: dict[
+        Any, dict[str, ColumnFile]
+    ] = {}  # to read each once; None is the source
     place_of = cache(_place_of)  # a thousand shards take a while to list
     for name, values in named.items():
-        if file := reading.column_file(values, manifest.attributes.get(name) == "str"):
-            place = (place_of if is_path(file.path) or file.path is source else _place_of)(
-                file.path
-            )
-            by_place.setdefault(place, {})[name] = file
-        else:
+        if not (file := reading.column_file(values, manifest.attributes.get(name) == "str")):
             found[name] = _chunked(values, name)
-    own_place = place_of(source) if by_place else None
+            continue
+        if file.path is source:
+            place = None
+        else:
+            place = place_of(file.path) if is_path(file.path) else _place_of(file.path)
+        by_place.setdefault(None if place and place == place_of(source) else place, {})[name] = file
     for place, files in by_place.items():
-        if place == own_place and source.roles:
+        if place is None and source.roles:
             found |= _from_table(source.roles.table, files, None)
             continue
-        if place == own_place:
+        if place is None:
             files = {name: replace(file, path=_own_file(source)) for name, file in files.items()}
-        is_joined = ids and source.n_rows and isinstance(place, tuple) and place != own_place
+        is_joined = ids and source.n_rows and isinstance(place, tuple)
         keys = ids if ids and is_joined and place != _place_of(ids.origin) else None
         titles = [keys.title] if keys and keys.title else []
         if table := reading.table_of(list(files.values()), list(files), *titles):

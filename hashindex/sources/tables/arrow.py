@@ -1,10 +1,8 @@
 """Between Arrow's arrays, Python's values and the package's own columns."""
 
 import json
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import pyarrow as pa
 
 from hashindex.errors import InputError
 from hashindex.sources.io.spool import Spool, StringSpool
-from hashindex.sources.tables.values import checked_strings, column_of, encoded
+from hashindex.sources.tables.values import checked_strings, column_of, encoded, prints_as_itself
 from hashindex.strings import Column, Strings
 
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -44,6 +42,12 @@ def bare(values: Any) -> Any:
     return getattr(values, "storage", values)
 
 
+def in_one_piece(values: Any) -> Any:
+    """An array. `combine_chunks` would copy even a lone chunk."""
+    chunks = getattr(values, "chunks", [values])
+    return chunks[0] if len(chunks) == 1 else values.combine_chunks()
+
+
 def as_numpy(values: Any) -> np.ndarray:
     """Numbers without nulls. `to_numpy` would import pandas, which takes longer than most files."""
     if not len(values) or values.type == pa.bool_():
@@ -60,10 +64,8 @@ def require_values(values: Any, place: Callable[[int], str], per_row: int = 1) -
 def to_strings(values: Any) -> Strings:
     """Text, bytes, or numbers as they print. A null is empty."""
     values = bare(values)
-    if not is_bytes(values.type) and values.type != pa.large_string():
-        values = values.cast(pa.large_string())
     if values.type != pa.large_string():
-        values = values.cast(pa.large_binary())
+        values = values.cast(pa.large_binary() if is_bytes(values.type) else pa.large_string())
     _, offsets, text = (values.fill_null("") if values.null_count else values).buffers()
     first = 0 if values.null_count else values.offset
     bounds = np.frombuffer(offsets or bytes(8), np.int64, len(values) + 1, 8 * first)
@@ -123,7 +125,7 @@ def from_values(values: Any, name: str) -> Any:
 
 def _from_list(values: list[Any], name: str) -> Any:
     classes = set(map(type, values)) - {type(None)}
-    if classes and all(_prints_as_itself(each) for each in classes):
+    if classes and all(map(prints_as_itself, classes)):
         text = from_column(encoded(["" if value is None else str(value) for value in values], name))
         if all(value is not None for value in values):
             return text
@@ -137,10 +139,6 @@ def _from_list(values: list[Any], name: str) -> Any:
         return _from_list([None if value is None else str(value) for value in values], name)
     texts = [None if value is None else json.dumps(value, default=_plain) for value in values]
     return pa.array(texts, pa.json_())
-
-
-def _prints_as_itself(cls: type) -> bool:
-    return issubclass(cls, str | PurePath | uuid.UUID) or cls.__name__ == "ImageHash"
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ ID_NAMES = (
     *("id", "ids", "docid", "documentid", "key", "path", "filepath", "file", "filename", "name"),
     *("image", "url", "uuid"),
 )
+LABEL_NAMES = ("labels", "label", "class", "category", "target")
 NO_IDS = (0, "0", "none")  # as `id_column`
 
 _ID_ENDING = re.compile(r"(?i:[\W_](id|key|path|file|filename|url))$|[a-z](Id|ID|Path|File|Url)$")

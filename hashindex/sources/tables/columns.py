@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,13 @@ from hashindex.errors import InputError
 from hashindex.sources.detection import TABLES, Origin, open_matrix, open_table, origin_of
 from hashindex.sources.formats.packing import Packing
 from hashindex.sources.io.addresses import is_path
-from hashindex.sources.tables.clues import column_list, column_number, id_columns, plain
+from hashindex.sources.tables.clues import (
+    LABEL_NAMES,
+    column_list,
+    column_number,
+    id_columns,
+    plain,
+)
 from hashindex.sources.tables.layout import Purpose
 from hashindex.sources.tables.values import ID_ROLES, column_of, integers_or_strings
 from hashindex.strings import Column, Strings
@@ -19,7 +26,6 @@ from hashindex.strings import Column, Strings
 if TYPE_CHECKING:
     from hashindex.sources.tables.table import Table
 
-_LABEL_NAMES = ("labels", "label", "class", "category", "target")
 _ARRAY_LIBRARIES = ("zarr", "h5py", "xarray")
 
 
@@ -82,9 +88,7 @@ def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> "
         return None
     titles = [*more]
     for file, name in zip(files, names, strict=True):
-        usual = (
-            ["ids", "left"] if name in ID_ROLES else _LABEL_NAMES if name == "labels" else [name]
-        )
+        usual = ["ids", "left"] if name in ID_ROLES else LABEL_NAMES if name == "labels" else [name]
         titles += usual if file.column is None else [str(file.column)]
     is_table = any(file.column is not None for file in files)
     is_table |= getattr(origin.parts[0], "suffix", "") in (".csv", ".tsv")
@@ -100,7 +104,7 @@ def position_in(table: "Table", file: ColumnFile, name: str) -> int:
         return column_number(name if wanted is None else wanted, titles, table.name)
     found = id_columns(titles) if name in ID_ROLES else []
     if name == "labels":
-        found = [i for i, title in enumerate(titles) if plain(title) in _LABEL_NAMES]
+        found = [i for i, title in enumerate(titles) if plain(title) in LABEL_NAMES]
     if len(found) != 1:
         raise InputError(
             f"{table.name} has several columns; choose one as FILE:COLUMN, or as "
@@ -119,14 +123,16 @@ def typed_columns(
 ) -> list[Any]:
     """Columns as Arrow's chunked arrays. Text becomes what it spells, unless it is to stay text."""
     from hashindex.sources.tables.arrow import is_text
+    from hashindex.sources.tables.table import in_parallel
     from hashindex.sources.tables.text_values import typed
 
-    return [
-        typed(column, name, table.has_decimal_commas, times_only=not table.is_untyped)
-        if table.is_text and is_text(column.type) and not stays
-        else column
-        for column, name, stays in zip(table.columns(positions), names, as_text, strict=True)
-    ]
+    def read(column: Any, name: str, stays: bool) -> Any:
+        if stays or not (table.is_text and is_text(column.type)):
+            return column
+        return typed(column, name, table.has_decimal_commas, times_only=not table.is_untyped)
+
+    wanted = zip(table.columns(positions), names, as_text, strict=True)
+    return list(in_parallel(partial(read, *each) for each in wanted))
 
 
 def array_values(file: ColumnFile) -> Any:

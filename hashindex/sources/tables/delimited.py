@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,15 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hashindex.errors import InputError
-from hashindex.sources.tables.arrow import from_column, to_strings
+from hashindex.runtime.threads import cached_property
+from hashindex.sources.tables.arrow import from_column, in_one_piece, to_strings
 from hashindex.sources.tables.layout import BLANKS, COMMENT, Purpose, find_layout, split_rows
 from hashindex.sources.tables.table import HEAD_ROWS
 from hashindex.strings import Strings
 
 _CODEC = "utf-8", "surrogateescape"
+_TEXT = pa.large_string()
 _FEW_BYTES = 1_024  # are split sooner than pyarrow is set up
 _SIDES = np.array([[0], [1]])  # of an offset: a field's first byte, and the last of the one before
 _COMMENT = re.compile(rb"[\r\n]" + COMMENT.encode())
+_REMARK = re.compile(rb"\n# [^\r\n]*")  # a comment that cannot be a row
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _QUOTED = rb'(?<![^\r\n\t,;|])"(?:[^"]++|"")*+"'
 _WHOLE_ROWS = re.compile(rb'(?:(?:[^"\r\n]++|%s|(?<=[^\r\n\t,;|])")*+[\r\n])*+' % _QUOTED)
 _WELL_QUOTED = re.compile(rb'(?:[^"]++|%s(?=[\r\n\t,;|]))*+' % _QUOTED)
@@ -30,13 +35,23 @@ _COMMENT_OR_ROW = (
 )
 
 
-class Block(NamedTuple):
+@dataclass
+class Block:
     """Lines of a text, which know where they stand in it."""
 
     text: bytes  # whole rows
     line: int  # the number of the first
     name: str
     parts: Sequence[tuple[int, "Block"]] = ()  # if small shards were joined: each one's first line
+
+    @cached_property
+    def n_lines(self) -> int:
+        text = self.text
+        return _count(text, b"\n") + (b"\r" in text and len(_LONE_CR.findall(text)))
+
+    def after(self, heading: bytes) -> "Block":
+        line = self.line + len(heading.splitlines())
+        return Block(self.text[len(heading) :], line, self.name)
 
     def place(self, line: int) -> str:
         for first, part in reversed(self.parts):
@@ -64,16 +79,7 @@ class Delimited:
         self._separator, self.titles, heading, self._has_keys = find_layout(text, purpose)
         self.heading = text[:heading].encode(*_CODEC)
         self.has_decimal_commas = self._separator not in (",", None)
-        rows = Block(first.text[len(self.heading) :], first.line, first.name)
-        self.head = self._without_keys(self._irregular(rows, HEAD_ROWS)[0])
-        names = ["line"] if self._separator == BLANKS else list(map(str, range(len(self.titles))))
-        self._options = (
-            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
-            pa.csv.ParseOptions(delimiter=(self._separator or BLANKS).replace(BLANKS, "\x1f")),
-            pa.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-            ),
-        )
+        self.head = [each[:HEAD_ROWS] for each in self.parse(first.after(self.heading)).columns]
 
     def by_position(self, columns: list[Any]) -> dict[int, Any]:
         return dict(enumerate(columns))
@@ -83,33 +89,43 @@ class Delimited:
         flaws: dict[int, InputError] = {}
         if len(block.text) > _FEW_BYTES:
             with suppress(pa.ArrowInvalid):
-                columns = self._regular(block.text)
+                columns = self._regular(block)
         if columns is None:
-            columns, flaws = self._irregular(block, None)
+            columns, flaws = self._irregular(block)
+        if self._has_keys:
+            pairs = zip(columns, self.titles, strict=True)
+            columns = [pc.replace_substring(c, f"{t}=", "", max_replacements=1) for c, t in pairs]
 
         def place(row: int) -> str:
             rows = (each for each in self._rows(block) if not each.is_comment)
             return block.place(next(islice(rows, row, None)).line)
 
-        return Parsed(self._without_keys(columns), len(columns[0]), place, flaws)
+        return Parsed(columns, len(columns[0]), place, flaws)
 
-    def _regular(self, text: bytes) -> list[Any] | None:
+    def _regular(self, block: Block) -> list[Any] | None:
         """As pyarrow reads the text; None if it has what pyarrow would read otherwise than we."""
+        text, separator = block.text, self._separator
         if len(self.titles) == 1 and (lines := _even_lines(text)):
             return [from_column(lines)]
-        separator, has_quotes = self._separator, b'"' in text
-        if separator and b"#" in text and _COMMENT.search(b"\n" + text):
-            return None
+        has_quotes = b'"' in text
+        if separator and b"#" in text:
+            text = b"\n" + text
+            if not has_quotes and separator != BLANKS:
+                text = _REMARK.sub(b"\n", text)
+            if _COMMENT.search(text):
+                return None
         if has_quotes and (separator in (None, BLANKS) or (b"'" in text and b"\"'" in text)):
             return None
-        table = pa.csv.read_csv(pa.py_buffer(text), *self._options)
-        columns = [
-            each.chunk(0) if each.num_chunks == 1 else each.combine_chunks()
-            for each in table.columns
-        ]
-        spans_lines = has_quotes and (
-            len(table) != count_of(text, b"\n") or count_of(text, b'"') % 2
+        names = list(map(str, range(1 if separator == BLANKS else len(self.titles))))
+        delimiter = (separator or BLANKS).replace(BLANKS, "\x1f")
+        table = pa.csv.read_csv(
+            pa.py_buffer(text),
+            pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**23),
+            pa.csv.ParseOptions(delimiter=delimiter, quote_char=has_quotes and '"'),
+            pa.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, _TEXT)),
         )
+        columns = list(map(in_one_piece, table.columns))
+        spans_lines = has_quotes and (len(table) != block.n_lines or _count(text, b'"') % 2)
         if spans_lines and not _WELL_QUOTED.fullmatch(text):
             return None
         if b" " in text or (separator != "\t" and b"\t" in text):
@@ -126,9 +142,7 @@ class Delimited:
                 return columns
         return None
 
-    def _irregular(
-        self, block: Block, limit: int | None
-    ) -> tuple[list[Any], dict[int, InputError]]:
+    def _irregular(self, block: Block) -> tuple[list[Any], dict[int, InputError]]:
         width, rows = len(self.titles), []
         flaws: dict[int, InputError] = {}
 
@@ -146,32 +160,22 @@ class Delimited:
             elif any(fields[width:]):
                 note(range(width), line, _TOO_MANY)
             rows.append(fields + [""] * (width - len(fields)))
-            if len(rows) == limit:
-                break
         columns = islice(zip(*rows, strict=False), width) if rows else [()] * width
         return [from_column(Strings.from_list(column)) for column in columns], flaws
 
     def _rows(self, block: Block) -> Any:
         return split_rows(block.text.decode(*_CODEC), self._separator, len(self.titles))
 
-    def _without_keys(self, columns: list[Any]) -> list[Any]:
-        if not self._has_keys:
-            return columns
-        return [
-            pc.replace_substring(column, f"{title}=", "", max_replacements=1)
-            for column, title in zip(columns, self.titles, strict=True)
-        ]
-
 
 def whole_rows(text: bytes, has_quotes: bool) -> int:
     """The length of the rows that surely end within the text."""
     cut = text.rfind(b"\n") + 1 or text.rfind(b"\r", 0, -1) + 1
-    if has_quotes and b'"' in text and count_of(memoryview(text)[:cut], b'"') % 2:
+    if has_quotes and b'"' in text and _count(memoryview(text)[:cut], b'"') % 2:
         return _WHOLE_ROWS.match(text, 0, cut).end()  # type: ignore[union-attr]
     return cut
 
 
-def count_of(text: bytes | memoryview, byte: bytes) -> int:
+def _count(text: bytes | memoryview, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
 
 
@@ -182,11 +186,11 @@ def _even_lines(text: bytes) -> Strings | None:
     if (width := stride - len(ending)) < 1 or len(text) % stride:
         return None
     lines = content.reshape(-1, stride)
-    if np.count_nonzero(content < ord("0")) != len(lines) * len(ending):
-        return None
     if any((lines[:, width + i] != byte).any() for i, byte in enumerate(ending)):
         return None
     values = lines[:, :width].view(f"V{width}").copy().view(np.uint8).reshape(-1)
+    if values.min() < ord("0"):
+        return None
     return Strings(np.arange(0, len(values) + 1, width), values)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
-from hashindex.sources.tables.arrow import from_values
+from hashindex.sources.tables.arrow import from_values, in_one_piece
 from hashindex.sources.tables.table import HEAD_ROWS, Batch, Table, pandas_index, rows_from
 
 _BATCH_BYTES = 2**24
@@ -48,7 +48,4 @@ class Frame(Table):
 
     def _part(self, position: int, start: int, stop: int) -> Any:
         column = self._columns[position]
-        part = from_values(getattr(column, "iloc", column)[start:stop], self.name)
-        if isinstance(part, pa.ChunkedArray):
-            return part.chunk(0) if part.num_chunks == 1 else part.combine_chunks()
-        return part
+        return in_one_piece(from_values(getattr(column, "iloc", column)[start:stop], self.name))

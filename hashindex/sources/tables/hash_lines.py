@@ -6,11 +6,10 @@ from typing import Any
 from hashindex.errors import InputError
 from hashindex.sources.codes import Codes
 from hashindex.sources.notation import CodeOptions
-from hashindex.sources.tables.arrow import to_strings
 from hashindex.sources.tables.delimited import Block
 from hashindex.sources.tables.layout import Purpose
 from hashindex.sources.tables.roles import assign_roles
-from hashindex.sources.tables.rows import ids_in, notation_of
+from hashindex.sources.tables.rows import codes_in, ids_in, notation_of
 from hashindex.sources.tables.text import TextTable
 
 
@@ -30,5 +29,5 @@ class HashLines:
         roles, block = self._roles, Block(text, first_line, self._table.name)
         named = [] if roles.id_position is None else [roles.id_position]
         batch = self._table.batch_of(block, roles.row_positions + named)
-        codes = self._notation.parse(to_strings(batch.columns[0]), batch.place)
+        codes = codes_in(self._notation, batch)
         return self._notation.source(codes, ids_in(batch, roles) if named else None, roles)

@@ -7,11 +7,12 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from hashindex.errors import InputError
-from hashindex.sources.tables.arrow import from_values
-from hashindex.sources.tables.delimited import Block, Parsed, count_of
+from hashindex.sources.tables.arrow import from_values, in_one_piece
+from hashindex.sources.tables.delimited import Block, Parsed
 from hashindex.sources.tables.table import HEAD_ROWS
 
 
@@ -25,12 +26,10 @@ class JsonLines:
         head = _columns(first, HEAD_ROWS)
         self.titles, self.head = list(head), list(head.values())
         # Left to itself, pyarrow would read some strings as times, and round large integers.
-        exact = (pa.large_string(), pa.int64(), pa.uint64())
-        schema = pa.schema([(key, each.type) for key, each in head.items() if each.type in exact])
-        self._options = {
-            "read_options": pa.json.ReadOptions(use_threads=False, block_size=2**23),
-            "parse_options": pa.json.ParseOptions(explicit_schema=schema),
-        }
+        exact = (pa.large_string(), pa.uint64())
+        self._schema = pa.schema(
+            [(key, col.type) for key, col in head.items() if col.type in exact]
+        )
 
     def by_position(self, columns: dict[str, Any]) -> dict[int, Any]:
         self.titles += [key for key in columns if key not in self.titles]
@@ -41,12 +40,36 @@ class JsonLines:
             return block.place(next(islice(_lines(block), row, None))[0])
 
         with suppress(pa.ArrowException):
-            table = pa.json.read_json(pa.py_buffer(block.text), **self._options)
-            if len(table) == count_of(block.text, b"\n") or len(table) == len([*_lines(block)]):
-                columns = {key: table[key].combine_chunks() for key in table.column_names}
+            table = _read(block, self._schema)
+            if "timestamp" in str(found := pa.struct(table.schema)):
+                table = _read(block, pa.schema(_without_times(found)))
+            columns = {key: in_one_piece(table[key]) for key in table.column_names}
+            is_whole = len(table) == block.n_lines or len(table) == len([*_lines(block)])
+            if is_whole and not any(map(_may_be_rounded, columns.values())):
                 return Parsed(columns, len(table), place, {})
         # Python takes comments and mixed types, and says which line is at fault.
         return Parsed(_columns(block, None), len([*_lines(block)]), place, {})
+
+
+def _read(block: Block, schema: Any) -> Any:
+    whole = pa.json.ReadOptions(use_threads=False, block_size=2**23)
+    return pa.json.read_json(pa.py_buffer(block.text), whole, pa.json.ParseOptions(schema))
+
+
+def _without_times(kind: Any) -> Any:
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _without_times(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _may_be_rounded(values: Any) -> bool:
+    """Whether floats are so large that they could have been written as exact integers."""
+    if pa.types.is_nested(values.type):
+        parts = values.flatten() if pa.types.is_struct(values.type) else [values.values]
+        return any(map(_may_be_rounded, parts))
+    return values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53
 
 
 def _lines(block: Block) -> Iterator[tuple[int, bytes]]:

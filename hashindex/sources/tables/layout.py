@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
-from itertools import islice, takewhile
+from itertools import islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from hashindex.sources.tables.clues import (
@@ -20,9 +20,10 @@ BLANKS = " "  # as a separator: any run of spaces and tabs
 COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]{3,5}[!?])"  # but not a spreadsheet's error value
 
 _SAMPLE_ROWS, _MAX_HEADING_ROWS, _JUDGED_FIELDS = 100, 10, 24
+_SAMPLE_BYTES = 2**13  # of rows so long that a few say enough
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)")
 _GUARD = re.compile(r"^'(?='*[-=+@])")  # keeps a spreadsheet from running a formula
-_VALUE = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?|\[.*\]", re.IGNORECASE | re.DOTALL)
+_VALUE = re.compile(r"(?is)[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)|\[.*\]")
 _FILE_NAME = re.compile(r".+\.[a-zA-Z]\w{1,3}")
 _NULLS = ("", "na", "nan", "none", "null", "error", "nil")
 
@@ -53,7 +54,7 @@ class Purpose(NamedTuple):
     is_table: bool = True  # or else each line is a value, unless a header shows a table of ids
 
 
-def find_layout(text: str, purpose: Purpose) -> Layout:
+def find_layout(text: str, purpose: Purpose, has_title: bool = False) -> Layout:
     """A row that could be data is never passed over: a bad one is left to be refused by line."""
     wanted = {plain(title) for title in purpose.titles if not title.isdecimal()}
     n_titles = partial(_count_titles, wanted, purpose.has_rows)
@@ -64,6 +65,9 @@ def find_layout(text: str, purpose: Purpose) -> Layout:
     if not rows:
         return Layout(separator, [""], 0)
     first = rows[0].fields
+    if purpose.has_rows and rows[1:] and not has_title and _is_title(first, rows[1].fields):
+        rest = find_layout(text[rows[0].end :], purpose, True)
+        return rest._replace(heading=rows[0].end + rest.heading)
     lists_ids = "ids" in wanted and all(map(str.isidentifier, first)) and n_titles(first)
     is_table = best and (purpose.is_table or (lists_ids and len(first) > 1 and best != BLANKS))
     if not (purpose.has_rows or is_table):
@@ -92,6 +96,14 @@ def find_layout(text: str, purpose: Purpose) -> Layout:
     if separator == BLANKS and _is_name(first):
         width = 2  # a hash and a name, as md5sum prints them
     return Layout(separator, [""] * width, heading)
+
+
+def _is_title(fields: list[str], below: list[str]) -> bool:
+    """Whether a row speaks of the hashes without heading their column, as "Hashes, May" does."""
+    if not re.search(r"(?i)(^| )hashes(,| |$)", " ".join(fields)) or any(map(_is_data, fields)):
+        return False
+    over = [a for a, b in zip_longest(fields, below, fillvalue="") if is_hashlike(b)]
+    return not any(map(names_hashes, over)) if over else any(map(names_hashes, below))
 
 
 def _count_titles(wanted: set[str], has_rows: bool, fields: list[str]) -> int:
@@ -180,7 +192,12 @@ def _holds_data(rows: list[Row], number: int) -> bool:
 
 def _sample(text: str, separator: str | None) -> list[Row]:
     rows = (row for row in split_rows(text, separator) if not row.is_comment)
-    return list(islice(rows, _SAMPLE_ROWS))
+    top = list(islice(rows, 2 * _MAX_HEADING_ROWS))
+    return (
+        top
+        if top and top[-1].end > _SAMPLE_BYTES
+        else [*top, *islice(rows, _SAMPLE_ROWS - len(top))]
+    )
 
 
 def split_rows(text: str, separator: str | None, width: int = 0) -> Iterator[Row]:
@@ -200,6 +217,10 @@ def split_rows(text: str, separator: str | None, width: int = 0) -> Iterator[Row
         else:
             parts = content.split(separator) if separator else [content]
             fields = [part.strip(" \t") for part in parts]
+        if is_comment and separator == BLANKS and len(fields) == width > 2 and "." in fields[-1]:
+            is_comment = not all(
+                map(_VALUE.fullmatch, fields[1:])
+            )  # a word such as #1, and its vector
         if any(fields) or (is_quoted and len(fields) == 1):
             yield Row(line, at, fields, is_comment)
         line += len(_LINE.findall(text, start, at)) if is_quoted else 1

@@ -38,6 +38,7 @@ class Parquet(Table):
         threads = 1 if isinstance(files[0], LocalFile) else _REQUESTS
         self._groups: list[list[int]] = []  # the first row of each file's row groups, and its end
         self._counted: list[range | None] = []
+        self._whole: dict[int, Any] = {}
         sizes, first = [], None
         for file, reader in zip(
             files, run_tasks((partial(_open, file) for file in files), threads), strict=True
@@ -63,6 +64,15 @@ class Parquet(Table):
             self.head = batch.columns
             break
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "head": None, "_whole": {}}
+
+    def columns(self, positions: Sequence[int]) -> list[Any]:
+        """The attributes are read with the ids, since each pass opens every shard."""
+        if unread := sorted({*positions, *self.attribute_positions} - self._whole.keys()):
+            self._whole |= zip(unread, super().columns(unread), strict=True)
+        return [self._whole[position] for position in positions]
+
     def group_start(self, row: int) -> int:
         """The nearest row, at or before this one, at which decoding can start."""
         number = bisect_right(self._starts, row, hi=len(self.files)) - 1
@@ -73,6 +83,7 @@ class Parquet(Table):
         self, positions: Sequence[int], start: int = 0, size: int | None = None
     ) -> Iterator[Batch]:
         """`start` is one that `group_start` gave."""
+        is_alone = size is None  # or else the caller has threads of its own
         size = size or min(2**16, rows_within(8 * BATCH_BYTES, self._row_bytes))
         names = [self._names[i] for i in positions if i < len(self._names)]
         for number in range(bisect_right(self._starts, start) - 1, len(self.files)):
@@ -80,7 +91,8 @@ class Parquet(Table):
             row = max(0, start - self._starts[number])
             wanted = range(groups.index(row), len(groups) - 1)
             with file.reading(_PARQUET):
-                for batch in _open(file).iter_batches(size, wanted, names, use_threads=False):
+                use_threads = is_alone and len(names) > 1 and groups[-1] > size
+                for batch in _open(file).iter_batches(size, wanted, names, use_threads):
                     columns = [
                         batch[self._names[i]]
                         if i < len(self._names)

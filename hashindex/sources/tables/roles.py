@@ -21,6 +21,7 @@ _INTEGER = re.compile(r"-?\d+")
 _FRACTION = re.compile(r"[-+]?(\d*[.,]\d+|\d+\.|\d+(?=e[-+]))(e[-+]?\d+)?", re.IGNORECASE)
 _FIGURES = re.compile(r"[-+.\d]+")  # as in a date
 _LIST = re.compile(r"\s*[\[{]\s*[-+]?\.?\d")
+_NO_DIMENSIONS = ("id", "ids", "index", "unnamed0", *clues.LABEL_NAMES)
 _NUMBERS = ("integer", "float", "flag")
 
 
@@ -97,17 +98,11 @@ def assign_roles(
         holds = "dimensions"
     positions = [column.position for column in chosen]
     others = [column for column in columns if column.position not in {*positions}]
+    table.attribute_positions = [c.position for c in others if c.title in attributes]
     found = given if id_column is not None else _id_columns(table, others, holds, attributes)
     rivals = [table.titles[position] for position in found] * (len(found) > 1)
-    roles = Roles(
-        table,
-        kind,
-        positions,
-        holds,
-        found[0] if len(found) == 1 else None,
-        id_column is None,
-        rivals,
-    )
+    id_position = found[0] if len(found) == 1 else None
+    roles = Roles(table, kind, positions, holds, id_position, id_column is None, rivals)
     if len(columns) > 1:
         logging.getLogger("hashindex").info("%s has %s", table.name, roles)
     return roles
@@ -116,6 +111,8 @@ def assign_roles(
 def _described(table: Table, position: int) -> _Column:
     values, sample = arrow.bare(table.head[position]), []
     stored = values.type
+    if table.head[position].type == pa.json_():
+        return _Column(position, table.titles[position], "other", [])
     if arrow.is_text(stored) or pa.types.is_integer(stored) or pa.types.is_decimal(stored):
         sample = arrow.to_strings(values).tolist()
     filled = list(filter(None, sample))
@@ -164,6 +161,12 @@ def _row_columns(
         usable = [c for c in embeddings if kind is None or c.kind == "integers"]
         found = usable or (hashes + lists if kind is None and not named else hashes or lists)
         found = found or (rest if len(rest) == 1 and not table.is_untyped else [])
+    strays = [c.title for c in dimensions if plain(c.title) in _NO_DIMENSIONS]
+    if strays and not found:
+        raise InputError(
+            f"the column {strays[0]!r} of {table.name} seems to be no dimension; give it as an "
+            "attribute or as id_column= (--id-column), or list the dimensions with array="
+        )
     if len(found) == 1 or (dimensions and not found):
         return found or dimensions
     listing = clues.column_list(table.titles)

@@ -1,7 +1,8 @@
 """The vectors or codes in a table's columns, and their ids."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from hashindex.sources.tables import arrow, text_values
 from hashindex.sources.tables.clues import ID_NAMES, names_hashes
 from hashindex.sources.tables.parquet import BATCH_BYTES, Parquet
 from hashindex.sources.tables.roles import Roles
-from hashindex.sources.tables.table import Batch
+from hashindex.sources.tables.table import Batch, in_parallel
 from hashindex.sources.tables.values import checked_strings, integers_or_strings
 from hashindex.strings import Column, Strings
 
@@ -30,15 +31,11 @@ def table_matrix(roles: Roles) -> Matrix:
     matrix: Matrix
     if isinstance(table, Parquet):
         matrix = _ParquetMatrix(table, roles.row_positions, numbers)
-        if roles.id_position is not None:
-            (ids,) = table.columns([roles.id_position])
-            matrix.ids = arrow.to_column(ids.chunks, f"the ids in {table.name}")
+        matrix.ids = _typed_ids(roles)
     else:
-        scan, spool = _Scan(roles), Spool(numbers.dtype, may_spill=table.is_text)
-        for batch in scan:
-            spool.append(numbers.of(batch))
-        matrix = MemoryMatrix(spool.finish().reshape(scan.n_rows, numbers.width), table.name)
-        matrix.ids = scan.ids()
+        rows, n_rows, ids = _scan(roles, numbers.of, Spool(numbers.dtype, table.is_text))
+        matrix = MemoryMatrix(rows.reshape(n_rows, numbers.width), table.name)
+        matrix.ids = ids
     if roles.holds == "dimensions" and any(table.titles):
         matrix.dimension_titles = tuple(table.titles[i] for i in roles.row_positions)
     matrix.roles = roles
@@ -50,10 +47,9 @@ def table_codes(roles: Roles, options: CodeOptions) -> Codes:
     head = roles.table.head[roles.row_positions[0]]
     if roles.holds != "hashes" or (pa.types.is_integer(head.type) and not roles.table.is_text):
         return Codes(table_matrix(roles), options.n_bits, options.layout, options.bit_order)
-    notation, scan, spool = notation_of(roles, options), _Scan(roles), Spool(np.uint8)
-    for batch in scan:
-        spool.append(notation.parse(arrow.to_strings(batch.columns[0]), batch.place))
-    return notation.source(spool.finish(), scan.ids(), roles)
+    notation = notation_of(roles, options)
+    codes, _, ids = _scan(roles, partial(codes_in, notation), Spool(np.uint8))
+    return notation.source(codes, ids, roles)
 
 
 def natural_kind_of(roles: Roles) -> str | None:
@@ -81,6 +77,10 @@ def notation_of(roles: Roles, options: CodeOptions) -> Notation:
     return Notation(table.name, sample, options)
 
 
+def codes_in(notation: Notation, batch: Batch) -> np.ndarray:
+    return notation.parse(arrow.to_strings(batch.columns[0]), batch.place)
+
+
 def ids_in(batch: Batch, roles: Roles) -> Strings:
     """The batch's last column as text, in which no id may be blank."""
     ids = arrow.to_strings(batch.columns[-1])
@@ -93,37 +93,38 @@ def ids_in(batch: Batch, roles: Roles) -> Strings:
     return ids
 
 
-class _Scan:
-    """One pass over the rows' columns, which collects the ids on its way."""
+def _scan(
+    roles: Roles, convert: Callable[[Batch], np.ndarray], rows: Spool
+) -> tuple[np.ndarray, int, Column | None]:
+    """One pass over the rows' columns. Returns their values, flat, their number and their ids."""
+    table, positions, ids, n_rows = roles.table, roles.row_positions, StringSpool(), 0
+    named = [roles.id_position] if table.is_text and roles.id_position is not None else []
 
-    def __init__(self, roles: Roles) -> None:
-        self._roles, self._ids, self.n_rows = roles, StringSpool(), 0
+    def read(batch: Batch) -> tuple[Strings | None, np.ndarray]:
+        own = Batch(batch.columns[: len(positions)], batch.place)
+        return ids_in(batch, roles) if named else None, convert(own)
 
-    def __iter__(self) -> Iterator[Batch]:
-        roles = self._roles
-        has_ids = roles.table.is_text and roles.id_position is not None
-        for batch in roles.table.batches(roles.row_positions + [roles.id_position or 0] * has_ids):
-            if has_ids:
-                self._ids.append(ids_in(batch, roles))
-            self.n_rows += len(batch.columns[0])
-            yield batch._replace(columns=batch.columns[: len(roles.row_positions)])
+    for names, part in in_parallel(partial(read, b) for b in table.batches(positions + named)):
+        rows.append(part)
+        n_rows += len(part)
+        if named:
+            ids.append(names)
+    if named:
+        checked = checked_strings(ids.finish(), f"the ids in {table.name}")
+        return rows.finish(), n_rows, integers_or_strings(checked)
+    if roles.is_guessed and (late := {*table.titles[len(table.head) :]} & {*ID_NAMES}):
+        raise InputError(
+            f"{table.name} has the key {min(late)!r}, which its first records lack; give it to "
+            "every record"
+        )
+    return rows.finish(), n_rows, _typed_ids(roles)
 
-    def ids(self) -> Column | None:
-        table, position = self._roles.table, self._roles.id_position
-        if position is None:
-            late = (
-                {*table.titles[len(table.head) :]} & {*ID_NAMES} if self._roles.is_guessed else ()
-            )
-            if late:
-                raise InputError(
-                    f"{table.name} has the key {min(late)!r}, which its first records lack; give "
-                    "it to every record"
-                )
-            return None
-        name = f"the ids in {table.name}"
-        if table.is_text:
-            return integers_or_strings(checked_strings(self._ids.finish(), name))
-        return arrow.to_column(table.columns([position])[0].chunks, name)
+
+def _typed_ids(roles: Roles) -> Column | None:
+    if roles.id_position is None:
+        return None
+    (ids,) = roles.table.columns([roles.id_position])
+    return arrow.to_column(ids.chunks, f"the ids in {roles.table.name}")
 
 
 class _Numbers:
@@ -235,13 +236,9 @@ class _ParquetMatrix(Matrix):
         if start == stop:
             return rows
         first, held, batches = vars(self._cursors).pop("place", (stop, rows[:0], None))
-        if first > start or (group := self._table.group_start(start)) > first + len(held):
-            group, size = self._table.group_start(start), rows_within(BATCH_BYTES, self.row_bytes)
-            first, held, batches = (
-                group,
-                rows[:0],
-                self._table.batches(self._positions, group, size),
-            )
+        if first > start or self._table.group_start(start) > first + len(held):
+            first, size = self._table.group_start(start), rows_within(BATCH_BYTES, self.row_bytes)
+            held, batches = rows[:0], self._table.batches(self._positions, first, size)
         while True:
             low, high = max(start, first), min(stop, first + len(held))
             if low < high:

@@ -1,15 +1,18 @@
 """A table of any format, as batches of Arrow columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hashindex.errors import InputError
+from hashindex.runtime.threads import run_tasks, thread_count
 from hashindex.sources.io.spool import ArrowSpool
 from hashindex.sources.tables.arrow import joined
 from hashindex.sources.tables.clues import column_list
 
 HEAD_ROWS = 100
+
+_MOST_THREADS = 4  # each holds a few batches' worth of memory
 
 
 class Batch(NamedTuple):
@@ -26,6 +29,7 @@ class Table(ABC):
     titles: list[str]
     head: list[Any]  # the first rows of each column, by which the columns get their roles
     index_positions: Sequence[int] = ()  # the levels of what was a pandas index
+    attribute_positions: Sequence[int] = ()  # the columns that are known to be wanted later
     is_text = False  # whether a string may stand for an integer or a date
     is_untyped = False  # whether every value is a string
     has_decimal_commas = False  # whether 1,5 may be a number
@@ -45,8 +49,9 @@ class Table(ABC):
         parts = spool.finish()
         return [joined([part[i] for part in parts] or [self.head[i]]) for i in positions]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "head": None}
+
+def in_parallel(tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
+    return run_tasks(tasks, min(thread_count(None), _MOST_THREADS))
 
 
 def rows_from(first: int, name: str) -> Callable[[int], str]:

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby, zip_longest
 from operator import itemgetter
 from typing import IO, Any
 
@@ -12,17 +12,15 @@ import pyarrow as pa
 
 from hashindex.errors import InputError, LimitError
 from hashindex.limits import MAX_TABLE_LINE_BYTES
-from hashindex.runtime.threads import run_tasks, thread_count
 from hashindex.sources.io.files import File
 from hashindex.sources.io.spool import ArrowSpool
 from hashindex.sources.tables.arrow import joined
-from hashindex.sources.tables.delimited import Block, Delimited, count_of, whole_rows
+from hashindex.sources.tables.delimited import Block, Delimited, whole_rows
 from hashindex.sources.tables.json_lines import JsonLines
 from hashindex.sources.tables.layout import Purpose
-from hashindex.sources.tables.table import Batch, Table, require_same_titles
+from hashindex.sources.tables.table import Batch, Table, in_parallel, require_same_titles
 
-_BLOCK_BYTES = 2**20
-_MOST_THREADS = 4  # each holds a few blocks' worth of memory
+_BLOCK_BYTES = 2**19
 _JSON_START = re.compile(rb'(\s*#.*\n)*[\s\[]*\{\s*"')
 
 Input = File | IO[bytes]
@@ -35,10 +33,15 @@ class TextTable(Table):
 
     def __init__(self, inputs: Sequence[Input], name: str, purpose: Purpose) -> None:
         self.name, self._inputs, self._purpose = name, inputs, purpose
-        blocks = _blocks(inputs[0], _name_of(inputs[0], name))
-        first = next(blocks)
-        self._form = form = _form_of(first, purpose)
-        self._started: Iterator[Block] | None = chain([first], blocks)
+        self._started: list[Iterator[Block]] = []  # a stream cannot be opened again
+        firsts = []
+        for each in inputs:  # past shards that are empty, or may hold only a header
+            firsts.append(first := next(blocks := _blocks(each, name)))
+            self._started.append(chain([first], blocks if first.n_lines > 1 else [*blocks]))
+            if first.n_lines > 1:
+                break
+        self._first = max(firsts, key=lambda block: (bool(block.text.strip()), block.n_lines))
+        self._form = form = _form_of(self._first, purpose)
         self.titles, self.head = form.titles, form.head
         self.is_untyped, self.has_decimal_commas = form.is_untyped, form.has_decimal_commas
         self.index_positions = [0] if any(self.titles) and not self.titles[0] else []
@@ -48,8 +51,7 @@ class TextTable(Table):
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
         spool, is_first = ArrowSpool(), self._kept is None
-        threads = min(thread_count(None), _MOST_THREADS)
-        for parsed in run_tasks(self._tasks(), threads):
+        for parsed in in_parallel(self._tasks()):
             batch, others = self._split(parsed, positions)
             if is_first:
                 spool.append(others)
@@ -93,43 +95,39 @@ class TextTable(Table):
     def _tasks(self) -> Iterator[Any]:
         """Small shards are parsed together, since each task has a fixed cost."""
         for form, pairs in groupby(self._formed_blocks(), itemgetter(0)):
-            for block in _joined_blocks(block for _, block in pairs):
-                yield partial(form.parse, block)
+            parts: list[Block] = []
+            size = 0
+            for _, block in pairs:
+                if parts and size + len(block.text) > _BLOCK_BYTES:
+                    yield partial(form.parse, _joined(parts))
+                    parts, size = [], 0
+                parts.append(block)
+                size += len(block.text)
+            yield partial(form.parse, _joined(parts))
 
     def _formed_blocks(self) -> Iterator[tuple[Any, Block]]:
-        for number, each in enumerate(self._inputs):
-            blocks, self._started = self._started, None
+        started, self._started = self._started, []
+        for each, blocks in zip_longest(self._inputs, started):
             if blocks is None and not isinstance(each, File):
                 raise InputError(f"{self.name} can be read only once; save it as a file")
-            blocks = blocks or _blocks(each, _name_of(each, self.name))
+            blocks = blocks or _blocks(each, self.name)
             first, form = next(blocks), self._form
-            if number and not first.text.strip():
+            if not first.text.strip() and first != self._first:
+                yield from ((form, block) for block in blocks)
                 continue
-            if number and not first.text.startswith(form.heading):
+            if not first.text.startswith(form.heading):
                 form = _form_of(first, self._purpose)
+                if type(form) is not type(self._form):
+                    raise InputError(f"{first.name} and {self._first.name} differ in format")
                 require_same_titles(first.name, form.titles, self.titles)
-            line = first.line + _count_lines(form.heading)
-            first = Block(first.text[len(form.heading) :], line, first.name)
-            yield from ((form, block) for block in chain([first], blocks))
+            yield from ((form, block) for block in chain([first.after(form.heading)], blocks))
 
 
-def _joined_blocks(blocks: Iterator[Block]) -> Iterator[Block]:
-    def whole() -> Block:
-        return Block(b"".join(part.text for _, part in parts), 0, "", parts)
-
-    parts: list[tuple[int, Block]] = []
-    size = 0
-    for block in blocks:
-        if parts and size + len(block.text) > _BLOCK_BYTES:
-            yield whole()
-            parts, size = [], 0
-        parts.append((parts[-1][0] + _count_lines(parts[-1][1].text) if parts else 0, block))
-        size += len(block.text)
-    yield whole()
-
-
-def _name_of(source: Input, name: str) -> str:
-    return source.name if isinstance(source, File) else name
+def _joined(parts: list[Block]) -> Block:
+    if len(parts) == 1:
+        return parts[0]
+    lines = accumulate((part.n_lines for part in parts), initial=0)
+    return Block(b"".join(part.text for part in parts), 0, "", [*zip(lines, parts, strict=False)])
 
 
 def _form_of(block: Block, purpose: Purpose) -> Delimited | JsonLines:
@@ -146,31 +144,26 @@ def _blocks(source: Input, name: str) -> Iterator[Block]:
     if isinstance(source, File):
         source.require_unchanged()
         with source.reading("text", OSError), source.open() as stream:
-            yield from _blocks(stream, name)
+            yield from _blocks(stream, source.name)
         source.require_unchanged()
         return
     if not isinstance(text := source.read(_BLOCK_BYTES), bytes):
         raise InputError(f"{name} is open as text; open it in binary mode")
     text, line = text.removeprefix(codecs.BOM_UTF8), 1
     has_quotes = not _JSON_START.match(text)
-    while more := source.read(_BLOCK_BYTES):
-        if cut := whole_rows(text, has_quotes):
-            yield Block(rows := text[:cut], line, name)
-            line += _count_lines(rows)
-        elif len(text) > MAX_TABLE_LINE_BYTES:
-            raise _too_long(line, name)
-        text = text[cut:] + more
-    if len(text) > MAX_TABLE_LINE_BYTES and not whole_rows(text[:MAX_TABLE_LINE_BYTES], has_quotes):
-        raise _too_long(line, name)
-    yield Block(text if text.endswith(b"\n") else text + b"\n", line, name)
-
-
-def _count_lines(text: bytes) -> int:
-    return count_of(text, b"\n") + (b"\r" in text and count_of(text, b"\r") - text.count(b"\r\n"))
-
-
-def _too_long(line: int, name: str) -> LimitError:
-    return LimitError(
-        f"line {line:,} of {name} is longer than the limit of {MAX_TABLE_LINE_BYTES:,} bytes; "
-        "give one row on each line, and close every quote"
-    )
+    while True:
+        text += source.readline(_BLOCK_BYTES)  # most blocks then need no cutting
+        more, cut = source.read(_BLOCK_BYTES), whole_rows(text, has_quotes)
+        if len(text) - cut > MAX_TABLE_LINE_BYTES:
+            line += len(text[:cut].splitlines())
+            raise LimitError(
+                f"line {line:,} of {name} is longer than the limit of {MAX_TABLE_LINE_BYTES:,} "
+                "bytes; give one row on each line, and close every quote"
+            )
+        if not more:
+            yield Block(text if text.endswith(b"\n") else text + b"\n", line, name)
+            return
+        if 2 * cut > len(text):  # never a header without rows
+            yield (block := Block(text[:cut], line, name))
+            text, line = text[cut:], line + block.n_lines
+        text += more

@@ -1,8 +1,10 @@
-"""Reads a column of text as the numbers, booleans or times that it spells."""
+"""Reads a column of text as the numbers, booleans, times or tags that it spells."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,14 @@ from hashindex.sources.io.spool import ArrowSpool
 from hashindex.sources.tables.arrow import from_column, to_strings
 from hashindex.sources.tables.values import integers_in
 
-_NUMBER = r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|-?inf"
 _LOCAL_NUMBER = r"-?\d+,\d+|-?\d{1,3}(?:[,\s]\d{3})+(?:[.,]\d+)?|-?[\d.]+,\d+"
 _THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"
 _GAP = r"(?i:|n/?a|nan|nat|null|none)"
 _PLACEHOLDER = r"\D*|#DIV/0!|\+[\d.]{1,6}"
-_TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_TIMES = (pa.date32(), *(pa.timestamp(unit, tz) for unit in ("us", "ns") for tz in (None, "UTC")))
+_TAG = re.compile(r"""'[^'\\]*'|"(?:[^"\\]|\\.)*\"""")
+_TAGS = re.compile(rf"\[(?:\s*(?:{_TAG.pattern}),?)*\s*\]")  # as JSON, Python or NumPy prints them
 _SAMPLE = 100
 
 
@@ -36,6 +40,8 @@ def typed(column: Any, name: str, decimal_commas: bool, times_only: bool = False
         readers += [lambda chunk, kind=kind: chunk.cast(kind) for kind in _TIMES]
     elif times_only:
         return column
+    elif all(map(_TAGS.fullmatch, sample)):
+        readers.append(_tags)
     elif all(value.lower() in ("true", "false") for value in sample):
         readers.append(lambda chunk: chunk.cast(pa.bool_()))
     elif decimal_commas and has_decimal_commas(sample):
@@ -46,12 +52,12 @@ def typed(column: Any, name: str, decimal_commas: bool, times_only: bool = False
         )
         readers += [floats] if is_float else [_integers, _exact_floats]
     for read in readers:
-        with suppress(pa.ArrowInvalid):
+        with suppress(ValueError):
             spool = ArrowSpool()
             for chunk in column.chunks:
                 try:
                     spool.append({0: read(chunk)})
-                except pa.ArrowInvalid:
+                except ValueError:  # as pyarrow's ArrowInvalid is
                     spool.append({0: read(pc.if_else(_matches(chunk, _GAP), None, chunk))})
             return pa.chunked_array([part[0] for part in spool.finish()])
     if not times_only:
@@ -63,8 +69,8 @@ def _first_values(column: Any) -> list[str]:
     for chunk in column.chunks:
         for start in range(0, len(chunk), 10 * _SAMPLE):
             values = to_strings(chunk[start : start + 10 * _SAMPLE]).tolist()
-            if filled := [value for value in values if value and not re.fullmatch(_GAP, value)]:
-                return filled[:_SAMPLE]
+            if filled := list(islice(filterfalse(re.compile(_GAP).fullmatch, values), _SAMPLE)):
+                return filled
     return []
 
 
@@ -84,15 +90,25 @@ def floats(strings: Any, decimal_commas: bool = False) -> Any:
 def _integers(chunk: Any) -> Any:
     present = chunk.fill_null("0") if chunk.null_count else chunk
     if (values := integers_in(to_strings(present))) is None:
-        raise pa.ArrowInvalid
+        raise ValueError
     found = from_column(values)
     return pc.if_else(chunk.is_valid(), found, None) if chunk.null_count else found
+
+
+def _tags(chunk: Any) -> Any:
+    def listed(text: str) -> list[str]:
+        if not _TAGS.fullmatch(text):
+            raise ValueError
+        return [json.loads(tag) if tag[0] == '"' else tag[1:-1] for tag in _TAG.findall(text)]
+
+    lists = [listed(text) if text else None for text in to_strings(chunk).tolist()]
+    return pa.array(lists, pa.list_(pa.string()))
 
 
 def _exact_floats(chunk: Any) -> Any:
     """Where no fraction is in sight, 007 is a code and a long integer must not be rounded."""
     if not pc.all(_matches(chunk, _NUMBER), min_count=0).as_py():
-        raise pa.ArrowInvalid
+        raise ValueError
     return floats(chunk)
 
 
@@ -101,7 +117,7 @@ def _matches(strings: Any, pattern: str) -> Any:
 
 
 def _refuse_flawed_numbers(column: Any, sample: list[str], name: str) -> None:
-    sample = [value for value in sample if not re.fullmatch(r"-?inf|#[A-Z/0]+[!?]?", value)]
+    sample = [value for value in sample if not re.fullmatch(r"#[A-Z/0]+[!?]?", value)]
     if 2 * sum(bool(re.fullmatch(f"{_NUMBER}|{_LOCAL_NUMBER}", v)) for v in sample) < len(sample):
         return
     is_number, is_gap, is_local, is_placeholder = (

@@ -20,7 +20,7 @@ _EXACT_IN_FLOAT = 2**53
 
 
 def column_of(values: Any, name: str) -> Column:
-    """Values in memory as int64, float32, float64 or strings."""
+    """Values in memory as int64, float64 or strings."""
     if isinstance(values, Strings):
         return checked_strings(values, name)
     if isinstance(values, range):
@@ -65,13 +65,8 @@ def _from_array(array: np.ndarray, name: str) -> Column:
         raise _too_large(name, int(array.argmax()))
     if kind in "biu":
         return np.ascontiguousarray(array, np.int64)
-    if kind == "f" and array.itemsize <= 4:  # widened, a 0.1 would no longer equal 0.1
-        return np.ascontiguousarray(array, np.float32)
-    if kind == "f":
-        floats = np.ascontiguousarray(array, np.float64)
-        if array.itemsize > 8 and not np.array_equal(floats, array, equal_nan=True):
-            raise InputError(f"{name} holds numbers that float64 would round; convert them first")
-        return floats
+    if kind == "f" and array.itemsize <= 8:
+        return np.ascontiguousarray(array, np.float64)
     if kind in "OSUT":
         return _from_list(array.tolist(), name)
     raise InputError(f"{name} holds {array.dtype} values; convert them to numbers or strings")
@@ -97,16 +92,12 @@ def _from_list(values: list[Any], name: str) -> Column:
         return np.array(values, np.float64)
     if kinds == {"bytes"}:
         values = [value.decode("utf-8", "surrogateescape") for value in values]
-    if kinds == {"bytes"} or kinds <= {"str", "printed"}:
-        texts = list(map(str, values)) if "printed" in kinds else values
+    if kinds in ({"bytes"}, {"text"}):
+        texts = [value if isinstance(value, str) else str(value) for value in values]
         return checked_strings(encoded(texts, name), name)
     # pandas marks a missing string with NaN.
     listed = [_kind(type(v)) if not (type(v) is float and v != v) else None for v in values]
-    row = (
-        listed.index(None)
-        if None in listed
-        else next(i for i, k in enumerate(listed) if k != listed[0])
-    )
+    row = listed.index(None if None in listed else next(k for k in listed if k != listed[0]))
     raise InputError(
         f"row {row:,} of {name} is {values[row]!r:.60}; give only numbers or only strings, "
         "with none missing"
@@ -114,19 +105,16 @@ def _from_list(values: list[Any], name: str) -> Column:
 
 
 def _kind(cls: type) -> str | None:
-    for kind, classes in _KINDS.items():
-        if issubclass(cls, classes):
-            return kind
-    return None
+    if issubclass(cls, int | np.integer | np.bool_):
+        return "int"
+    if issubclass(cls, float | np.float32 | np.float16):
+        return "float"
+    return "text" if prints_as_itself(cls) else "bytes" if issubclass(cls, bytes) else None
 
 
-_KINDS: dict[str, Any] = {
-    "int": (int, np.integer, np.bool_),
-    "float": (float, np.float32, np.float16),
-    "str": str,
-    "bytes": bytes,
-    "printed": (PurePath, UUID),
-}
+def prints_as_itself(cls: type) -> bool:
+    """Whether `str` loses nothing of such a value. A result of imagehash prints as its hex."""
+    return issubclass(cls, str | PurePath | UUID) or cls.__name__ == "ImageHash"
 
 
 def encoded(values: Sequence[str], name: str) -> Strings:
