@@ -219,6 +219,23 @@ def test_each_bad_filter_is_named(sample):
             passing(index, text)
 
 
+def test_any_value_beside_any_attribute_is_compared_or_refused(sample):
+    index, _ = sample
+    values = ["1e999", "-1e-999", "9" * 5_000, str(2**63), "true", "null", "''", "'\ud800'", "'\0'"]
+    values += ["'0001-01-01T00:00+23:59'", "'9999-12-31T23:59:59.9999999999Z'", "'2024-13-01'"]
+    n_compared = 0
+    for name in ("tenant", "score", '"order"', '"the ""word"""', "date", "seen", "tags"):
+        for value in values:
+            for text in (f"{name} < {value}", f"{name} in ({value})", f"{value} in {name}"):
+                try:
+                    kept, others = passing(index, text), passing(index, f"not ({text})")
+                except InputError:
+                    continue
+                assert set(kept).isdisjoint(others), text
+                n_compared += 1
+    assert n_compared > 30
+
+
 @pytest.mark.parametrize("text", ["tenant > 30", "late is null", "'a' not in tags", "tenant = 99"])
 def test_delete_takes_a_filter(sample, text):
     index, rows = sample

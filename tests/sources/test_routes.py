@@ -80,6 +80,7 @@ def random_table(rng, kind):
         "day": with_gaps([dt.date(2020, 1, 1) + dt.timedelta(i) for i in numbers]),
         "at": with_gaps([dt.datetime(2020, 1, 1, 1) + dt.timedelta(0, i, 5) for i in numbers]),
         "note": words(),
+        "tags": with_gaps([["news", "it's, so"][: i % 3] for i in numbers]),
     }
     others = list(({"doc_id": ids} | attributes).items())
     rng.shuffle(others)
@@ -164,6 +165,19 @@ def test_shards_that_disagree_are_refused_by_name():
         hi.open_codes("*.csv")
     with pytest.raises(InputError, match="does not exist"):
         hi.open_vectors("*.fvecs")
+
+
+@pytest.mark.parametrize("first", [[], [""], ["id,a,b"]])
+def test_a_first_shard_may_have_no_rows(first):
+    saved("0.csv", *first), saved("1.csv", "id,a,b", "x,0.5,1.5", "y,2.5,3.5")
+    assert contents(hi.open_vectors("*.csv")) == ([[0.5, 1.5], [2.5, 3.5]], ["x", "y"])
+
+
+def test_csv_and_json_lines_are_not_mixed():
+    shards = saved("a.csv", "id,hash", f"a,{A}"), saved("b.jsonl", f'{{"id": "b", "hash": "{B}"}}')
+    for given in (shards, shards[::-1]):
+        with pytest.raises(InputError, match=r"b\.jsonl and a\.csv differ in format"):
+            hi.open_codes(given)
 
 
 def test_the_command_line_builds_from_shards_and_adds_one():
@@ -270,6 +284,51 @@ def test_a_json_key_may_first_appear_late():
     assert index.get([0, 150])["tags"].to_pylist() == [None, ["new"]]
 
 
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (["2024-03-01"], ["2024-03-02 10:00:00"]),
+        ({"on": "2024-03-01"}, {"on": "2024-03-02"}),
+        ({"a": 1}, {"a": 2}),
+        (0.5, LARGE),
+        ([0.5], [LARGE]),
+    ],
+)
+def test_json_lines_keep_what_pyarrow_would_change(early, late):
+    saved("a.jsonl", *(json.dumps({"hash": A, "x": value}) for value in [early] * 150 + [late]))
+    index = hi.build_from_codes("a.jsonl", "i", attributes=["x"])
+    found = index.get([0, 150])["x"].to_pylist()
+    assert [json.loads(v) if isinstance(v, str) else v for v in found] == [early, late]
+
+
+def test_text_spells_tags_nanoseconds_and_infinity():
+    def spelled(*values):
+        return attribute(saved("a.csv", "n;x", *(f"{n};{v}" for n, v in enumerate(values))))
+
+    assert spelled("['a' 'b']", '["c", "d\\n"]', "") == [["a", "b"], ["c", "d\n"], None]
+    assert spelled("['a']", "[]", "[b]") == ["['a']", "[]", "[b]"]
+    assert spelled("1.5", "inf", "-inf") == [1.5, np.inf, -np.inf]
+    times = ["2024-03-01", "2024-03-01 10:00:00", "2024-03-01T10:00:00.000000001"]
+    assert spelled(*times) == list(map(pd.Timestamp, times))
+
+
+@pytest.mark.parametrize("title", ["index", "Unnamed: 0", "label", "id"])
+def test_a_column_that_is_no_dimension_is_not_read_as_one(title):
+    frame = pd.DataFrame(VECTORS, columns=list("wxyz")).assign(**{title: [0.0, 1.0, 2.0]})
+    with pytest.raises(InputError, match=f"{title!r} .* no dimension"):
+        hi.open_vectors(frame)
+    assert hi.open_vectors(frame, attributes=[title]).width == 4
+    assert hi.open_vectors(frame, array=list(frame)).width == 5
+
+
+def test_no_row_of_numbers_passes_for_a_header_or_a_comment():
+    with pytest.raises(InputError, match=r"row 0 .* NaN"):
+        contents(hi.open_vectors(saved("a.csv", "nan,nan", "0.5,1.5", "2.5,3.5")))
+    words = ["the", "of", "#", "#1", "and"]
+    saved("a.txt", "# from a model", *(f"{word} 0.5 1.5" for word in words))
+    assert ids_of(hi.open_vectors("a.txt")) == words
+
+
 class Tensor:
     """What torch allows of a bfloat16 tensor that has a gradient."""
 
@@ -327,8 +386,9 @@ def test_whole_numbers_in_the_first_rows_do_not_fix_the_type():
 
 
 def test_a_lazy_frame_is_refused():
-    with pytest.raises(InputError, match="lazy"):
-        hi.open_vectors(pl.DataFrame(VECTORS).lazy())
+    for lazy in (pl.DataFrame(VECTORS).lazy(), pa.table({"v": list(VECTORS)}).to_reader()):
+        with pytest.raises(InputError, match="lazy"):
+            hi.open_vectors(lazy)
 
 
 def test_a_bad_number_in_a_table_of_vectors_is_named():

@@ -61,6 +61,10 @@ def from_text(text, **options):
         f"phash,year\n{A},2020\n{B},2021\n{C},2022\n",
         f"{A},100\n{B},100\n{C},90\n",
         f"taken,phash\n2024-01-01,{A}\n2024-01-02,{B}\n2024-01-03,{C}\n",
+        f"Hashes\nphash\n{A}\n{B}\n{C}\n",
+        f"Hashes\nImage Hash\n{A}\n{B}\n{C}\n",
+        f"Perceptual hashes, from Monday\n2020,{A}\n2020,{B}\n2021,{C}\n",
+        f"# one, two\n{A},1\n# three\r\n{B},1\n{C},2\n# four",
         f"Hashes of May, second try\n1,0.5,{A}\n2,0.25,{B}\n3,1.5,{C}\n",
     ],
 )
@@ -85,6 +89,10 @@ def test_a_list_reads_the_same_however_it_was_saved(text):
         (",file,hash\n", "7,{id},{hash}"),
         (",image_path,phash,year\n", "7,{id},{hash},2020"),
         ("", "{hash},100,{id}"),
+        ("Hashes of May, second try\n", "{id},{hash}"),
+        ("Image hashes\n\n", "{hash} {id}"),
+        ("file,image hashes\n", "{id},{hash}"),
+        ("hash year name\n", "{hash} 2020 {id}"),
         ("", '{{"hash": "{hash}", "size": 1.5, "file": "{id}"}}'),
     ],
 )
@@ -130,6 +138,7 @@ def test_columns_are_chosen_by_name_or_number():
         (f"{bin(int(A, 16))}\n{bin(int(C, 16))}\n", "bin"),
         ("what is this\n", "line 1 .* not hex"),
         ("", "holds no codes"),
+        ("id\n1\n2\n", "no column .* looks like hashes"),
         ("file,year\na.jpg,2020\nb.jpg,2021\n", "no column .* looks like hashes"),
         ("9223372036854775807\n1234567890123456789\n", "decimal integers, but could be hex"),
         ("0110100101101001\n1110100101101011\n", "strings of bits, but could be hex"),
@@ -422,6 +431,16 @@ def test_rows_are_cut_into_blocks_only_outside_quotes(monkeypatch, names, separa
     writer = csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL)
     writer.writerows([("hash", "id"), (B, "first"), *((A, name) for name in names)])
     assert from_text(text.getvalue()).ids.tolist() == ["first", *names]
+
+
+def test_text_after_a_closing_quote_keeps_the_quotes():
+    source = from_text(f'hash,id\n{A},"a"\n{B},"b" c.jpg\n{C},5" d\n{A},e"\n')
+    assert source.ids.tolist() == ["a", '"b" c.jpg', '5" d', 'e"']
+
+
+def test_a_first_row_may_be_longer_than_a_block(monkeypatch):
+    monkeypatch.setattr("hashindex.sources.tables.text._BLOCK_BYTES", 64)
+    assert hex_rows(from_text('note,hash\n"' + "line\n" * 99 + f'",{A}\nb,{B}\n')) == [A, B]
 
 
 def test_an_open_quote_swallows_no_row():

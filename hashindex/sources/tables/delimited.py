@@ -28,7 +28,6 @@ _REMARK = re.compile(rb"\n# [^\r\n]*")  # a comment that cannot be a row
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _QUOTED = rb'(?<![^\r\n\t,;|])"(?:[^"]++|"")*+"'
 _WHOLE_ROWS = re.compile(rb'(?:(?:[^"\r\n]++|%s|(?<=[^\r\n\t,;|])")*+[\r\n])*+' % _QUOTED)
-_WELL_QUOTED = re.compile(rb'(?:[^"]++|%s(?=[\r\n\t,;|]))*+' % _QUOTED)
 _TOO_MANY = "has more fields than the first row; quote a value that holds the separator"
 _COMMENT_OR_ROW = (
     "could be a comment or a row; quote its id if it is a row, or else put a space after the #"
@@ -89,7 +88,7 @@ class Delimited:
         flaws: dict[int, InputError] = {}
         if len(block.text) > _FEW_BYTES:
             with suppress(pa.ArrowInvalid):
-                columns = self._regular(block)
+                columns = self._regular(block.text)
         if columns is None:
             columns, flaws = self._irregular(block)
         if self._has_keys:
@@ -102,9 +101,9 @@ class Delimited:
 
         return Parsed(columns, len(columns[0]), place, flaws)
 
-    def _regular(self, block: Block) -> list[Any] | None:
+    def _regular(self, text: bytes) -> list[Any] | None:
         """As pyarrow reads the text; None if it has what pyarrow would read otherwise than we."""
-        text, separator = block.text, self._separator
+        separator = self._separator
         if len(self.titles) == 1 and (lines := _even_lines(text)):
             return [from_column(lines)]
         has_quotes = b'"' in text
@@ -114,7 +113,7 @@ class Delimited:
                 text = _REMARK.sub(b"\n", text)
             if _COMMENT.search(text):
                 return None
-        if has_quotes and (separator in (None, BLANKS) or (b"'" in text and b"\"'" in text)):
+        if has_quotes and (separator in (None, BLANKS) or not _is_well_quoted(text, separator)):
             return None
         names = list(map(str, range(1 if separator == BLANKS else len(self.titles))))
         delimiter = (separator or BLANKS).replace(BLANKS, "\x1f")
@@ -125,9 +124,6 @@ class Delimited:
             pa.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, _TEXT)),
         )
         columns = list(map(in_one_piece, table.columns))
-        spans_lines = has_quotes and (len(table) != block.n_lines or _count(text, b'"') % 2)
-        if spans_lines and not _WELL_QUOTED.fullmatch(text):
-            return None
         if b" " in text or (separator != "\t" and b"\t" in text):
             for position in [i for i, column in enumerate(columns) if _is_padded(column)]:
                 if has_quotes:
@@ -192,6 +188,18 @@ def _even_lines(text: bytes) -> Strings | None:
     if values.min() < ord("0"):
         return None
     return Strings(np.arange(0, len(values) + 1, width), values)
+
+
+def _is_well_quoted(text: bytes, separator: Any) -> bool:
+    """Whether quotes enclose whole fields, of which none has a guard against formulas."""
+    content, may_adjoin = np.frombuffer(text, np.uint8), np.zeros(256, bool)
+    may_adjoin[list(f'"\r\n{separator}'.encode())] = True
+    quotes = np.flatnonzero(content == ord('"'))
+    if len(quotes) % 2 or (b"'" in text and b"\"'" in text):
+        return False
+    quotes[::2] -= 1
+    quotes[1::2] += 1
+    return bool(may_adjoin.take(content.take(quotes)).all())
 
 
 def _is_padded(column: Any) -> bool:

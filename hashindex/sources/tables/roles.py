@@ -141,7 +141,10 @@ def _described(table: Table, position: int) -> _Column:
 def _row_columns(
     table: Table, columns: list[_Column], kind: str | None, n_bits: int | None
 ) -> list[_Column]:
-    if len(columns) == 1:
+    is_id_list = (
+        table.is_text and columns[0].kind == "integer" and clues.id_columns([columns[0].title])
+    )
+    if len(columns) == 1 and (not is_id_list or any(map(is_hashlike, columns[0].sample))):
         return columns
     ids = {c.position for c in _titled_ids(table, columns)[:1]}
     lists = [c for c in columns if c.kind in ("floats", "integers")]
