@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -12,10 +12,6 @@ from hashindex.errors import InputError, LimitError
 from hashindex.runtime.memory import format_size, rows_within
 from hashindex.runtime.threads import spans
 from hashindex.sources.io.files import LocalFile
-from hashindex.strings import Strings
-
-if TYPE_CHECKING:
-    from hashindex.sources.tables.roles import Roles
 
 ALLOW_MISSING = (
     "open it with allow_missing_chunks=True in open_vectors, open_codes or ColumnFile "
@@ -34,9 +30,6 @@ class Matrix(ABC):
     chunk_rows: int = 1
     scratch_bytes: int = 0  # what decoding one chunk takes, however few rows are read
     attributes: Mapping[str, Any] = {}
-    ids: np.ndarray | Strings | None = None
-    roles: "Roles | None" = None
-    dimension_titles: tuple[str, ...] | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> np.ndarray: ...
@@ -51,9 +44,6 @@ class Matrix(ABC):
             rows = self.read(max(start, 0), min(start + 64, n_rows))
             digest.update(np.ascontiguousarray(rows).tobytes())
         return digest.hexdigest()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "roles": None}
 
     def location(self) -> dict[str, Any] | None:
         return None

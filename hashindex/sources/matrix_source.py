@@ -23,8 +23,7 @@ class MatrixSource(Source):
     def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
         self.matrix, self._options = matrix, options
         self.name, self.n_rows, self.width = matrix.name, matrix.shape[0], width
-        self.bytes_per_row, self.chunk_rows, self.ids = bytes_per_row, matrix.chunk_rows, matrix.ids
-        self.roles = matrix.roles
+        self.bytes_per_row, self.chunk_rows = bytes_per_row, matrix.chunk_rows
 
     @abstractmethod
     def _convert(self, stored: np.ndarray, rows: RowNumbers) -> np.ndarray: ...

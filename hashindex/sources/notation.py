@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from hashindex.limits import MAX_BITS
 from hashindex.sources.codes import Codes
 from hashindex.sources.matrix import MemoryMatrix
 from hashindex.sources.tables.clues import digits_of
-from hashindex.strings import Column, Strings
+from hashindex.strings import Strings
 from hashindex.validation import one_of, whole_number
-
-if TYPE_CHECKING:
-    from hashindex.sources.tables.roles import Roles
 
 _DECIMAL = re.compile(r"-?[0-9]{1,2500}")
 _NOTATIONS = {
@@ -100,15 +97,14 @@ class Notation:
         rows[:] = np.frombuffer(written, np.uint8).reshape(rows.shape)
         return -1
 
-    def source(self, parsed: np.ndarray, ids: Column | None, roles: "Roles | None") -> Codes:
+    def source(self, parsed: np.ndarray) -> Codes:
         """The codes in what `parse` returned, which may have been flattened."""
         if self._is_word:
             rows, layout = parsed.view(np.int64).reshape(-1, 1), "integers"
         else:
             rows, layout = parsed.reshape(-1, -(-self.n_bits // 8)), "packed"
-        matrix = MemoryMatrix(rows, self._name)
-        matrix.ids, matrix.roles = ids, roles
-        return Codes(matrix, self.n_bits, layout, "big" if self.layout == "bits" else self._order)
+        order = "big" if self.layout == "bits" else self._order
+        return Codes(MemoryMatrix(rows, self._name), self.n_bits, layout, order)
 
     def _problem(self, value: str) -> str:
         digits, expected = digits_of(value), -(-self._parsed_bits // self._digit_bits)

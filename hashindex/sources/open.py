@@ -62,7 +62,7 @@ def open_vectors(
     origin = _origin(source, storage_options)
     if origin.form not in TABLES:
         return Vectors(_array(origin, array, id_column, allow_missing_chunks))
-    from hashindex.sources.tables.rows import table_matrix
+    from hashindex.sources.tables.rows import table_vectors
 
     roles = _roles(origin, "vectors", array, id_column, None, attributes)
     if roles.holds == "hashes":
@@ -70,7 +70,7 @@ def open_vectors(
             f"{origin.name} is not a file of vectors: its rows are text, which is read as codes "
             "(open_codes, or --codes)"
         )
-    return _located(Vectors(table_matrix(roles)), origin, roles, {})
+    return _located(table_vectors(roles), origin, roles, {})
 
 
 def open_codes(
@@ -274,7 +274,7 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
         if layout in (None, "hex") and spells_hex(rows, n_bits):
             return np.array([value.decode() for value in source], object), layout
         return rows, layout or "packed"
-    if isinstance(source[0], str) and not _is_file_name(source[0]):
+    if isinstance(source[0], str) and not re.search(r"[./*]", source[0]):  # or else paths
         return np.array(source, object), layout
     if all(type(value) is int for value in source) and max(source) >= 2**63:
         if (n_bits or 64) > 64:
@@ -283,10 +283,6 @@ def _plain_values(source: Any, n_bits: int | None, layout: str | None) -> tuple[
             raise InputError("an integer has more than 64 bits; give the length as n_bits")
         return np.array([value % 2**64 for value in source], np.uint64), layout
     return source, layout
-
-
-def _is_file_name(text: str) -> bool:
-    return bool(re.search(r"[./*]", text)) and not _HEX.fullmatch(text)
 
 
 def reopen(location: Mapping[str, Any]) -> Source:

@@ -77,7 +77,7 @@ def _parsed(parts: Iterable[Part], name: str, options: CodeOptions) -> Codes:
             values = [_as_text(value, place, row) for row, value in enumerate(values)]
         notation = notation or Notation(name, values[:_SAMPLE], options)
         spool.append(notation.parse(encoded(values, name), place))
-    return (notation or Notation(name, [], options)).source(spool.finish(), None, None)
+    return (notation or Notation(name, [], options)).source(spool.finish())
 
 
 def _place_among(keys: Sequence[Any], name: str) -> Callable[[int], str]:

@@ -21,7 +21,6 @@ class Vectors(MatrixSource):
         matrix = as_rows(matrix, "vectors", MAX_DIMENSIONS)
         width = whole_number(matrix.shape[1], f"the dimension of {matrix.name}", 1, MAX_DIMENSIONS)
         self._packing, self._rounds = Packing(matrix), rounds
-        self.dimension_titles = matrix.dimension_titles
         copies = 4 * (matrix.dtype != np.float32) + 12 * self._packing.is_scaled + 8 * (not rounds)
         copies += 2 * bool(self._packing.missing_marks)
         super().__init__(matrix, width, matrix.row_bytes + width * copies)

@@ -76,9 +76,7 @@ def read_attributes(
 ) -> dict[str, Any]:
     """A value for each row: by id from another table that has ids, and otherwise in order."""
     found: dict[str, Any] = {}
-    by_place: dict[
-        Any, dict[str, ColumnFile]
-    ] = {}  # to read each once; None is the source
+    by_place: dict[Any, dict[str, ColumnFile]] = {}  # to read each once; None is the source
     place_of = cache(_place_of)  # a thousand shards take a while to list
     for name, values in named.items():
         if not (file := reading.column_file(values, manifest.attributes.get(name) == "str")):

@@ -40,7 +40,8 @@ class FlatMatrix(Matrix):
     def read(self, start: int, stop: int) -> np.ndarray:
         if self._fortran:
             return self._columns(start, stop)
-        return self._values(self._records(start, stop), range(start, stop))
+        records = self._view(start * self._stride, stop * self._stride)
+        return self._values(records.reshape(stop - start, self._stride), range(start, stop))
 
     def take(self, rows: np.ndarray, max_rows: int) -> np.ndarray:
         if not isinstance(self._file, LocalFile):
@@ -64,10 +65,6 @@ class FlatMatrix(Matrix):
     def _view(self, start: int, stop: int) -> np.ndarray:
         with self._file.reading("the array that was opened"):
             return self._file.read(self._header + start, self._header + stop)
-
-    def _records(self, start: int, stop: int) -> np.ndarray:
-        raw = self._view(start * self._stride, stop * self._stride)
-        return raw.reshape(stop - start, self._stride)
 
     def _values(self, records: np.ndarray, rows: range | np.ndarray) -> np.ndarray:
         if self._prefix:
@@ -112,17 +109,12 @@ def open_vecs(file: File) -> Matrix:
 def open_bin(file: File) -> Matrix:
     with file.reading(f"a {file.suffix} file"):
         n_rows, width = _header(file, 2)
-        if file.suffix == ".ibin" and file.size() == 8 + 8 * n_rows * width:
-            return _GroundTruth(file, 8, (2 * n_rows, width), np.dtype("<i4"))
-        return FlatMatrix(file, 8, (n_rows, width), np.dtype(BIN_TYPES[file.suffix]))
-
-
-class _GroundTruth(FlatMatrix):
-    """big-ann-benchmarks' neighbour files, whose ids are followed by as many distances."""
-
-    def __init__(self, file: File, header: int, shape: tuple[int, int], dtype: np.dtype) -> None:
-        super().__init__(file, header, shape, dtype)
-        self.shape = (shape[0] // 2, shape[1])
+        dtype = np.dtype(BIN_TYPES[file.suffix])
+        # In big-ann-benchmarks' neighbour files, the ids are followed by as many distances.
+        has_distances = file.suffix == ".ibin" and file.size() == 8 + 8 * n_rows * width
+        matrix = FlatMatrix(file, 8, (n_rows * (1 + has_distances), width), dtype)
+        matrix.shape = n_rows, width
+        return matrix
 
 
 def _header(file: File, count: int) -> list[int]:

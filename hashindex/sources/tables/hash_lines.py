@@ -29,5 +29,6 @@ class HashLines:
         roles, block = self._roles, Block(text, first_line, self._table.name)
         named = [] if roles.id_position is None else [roles.id_position]
         batch = self._table.batch_of(block, roles.row_positions + named)
-        codes = codes_in(self._notation, batch)
-        return self._notation.source(codes, ids_in(batch, roles) if named else None, roles)
+        codes = self._notation.source(codes_in(self._notation, batch))
+        codes.ids, codes.roles = ids_in(batch, roles) if named else None, roles
+        return codes

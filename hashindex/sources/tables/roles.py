@@ -186,16 +186,11 @@ def _row_columns(
     if kind != "vectors" and not has_digits and not any(table.titles):
         return columns[:1]  # to be refused by its first line
     what = {"vectors": "vectors", "codes": "hashes", None: "hashes or vectors"}[kind]
-    odd = next((c for c in rest if c.kind not in _NUMBERS and kind != "codes"), None)
+    odd = [c.title or c.position + 1 for c in rest if c.kind not in _NUMBERS and kind != "codes"]
+    cause = f", and of its several columns {odd[0]!r} is no dimension" if odd else ""
     option = "array= (--array)" if kind == "vectors" else "column= (--column)"
     raise InputError(
-        f"no column of {table.name} looks like {what}"
-        + (
-            f", and of its several columns {odd.title or odd.position + 1!r} is no dimension"
-            if odd
-            else ""
-        )
-        + f"; choose with {option} from {listing}"
+        f"no column of {table.name} looks like {what}{cause}; choose with {option} from {listing}"
     )
 
 

@@ -1,7 +1,9 @@
 """The vectors or codes in a table's columns, and their ids."""
 
 import threading
+from bisect import bisect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,34 +24,31 @@ from hashindex.sources.tables.parquet import BATCH_BYTES, Parquet
 from hashindex.sources.tables.roles import Roles
 from hashindex.sources.tables.table import Batch, in_parallel
 from hashindex.sources.tables.values import checked_strings, integers_or_strings
+from hashindex.sources.vectors import Vectors
 from hashindex.strings import Column, Strings
 
 
-def table_matrix(roles: Roles) -> Matrix:
-    """Rows of numbers. Parquet's are decoded as they are read, and any others now."""
-    table, numbers = roles.table, _Numbers(roles)
-    matrix: Matrix
-    if isinstance(table, Parquet):
-        matrix = _ParquetMatrix(table, roles.row_positions, numbers)
-        matrix.ids = _typed_ids(roles)
-    else:
-        rows, n_rows, ids = _scan(roles, numbers.of, Spool(numbers.dtype, table.is_text))
-        matrix = MemoryMatrix(rows.reshape(n_rows, numbers.width), table.name)
-        matrix.ids = ids
-    if roles.holds == "dimensions" and any(table.titles):
-        matrix.dimension_titles = tuple(table.titles[i] for i in roles.row_positions)
-    matrix.roles = roles
-    return matrix
+def table_vectors(roles: Roles) -> Vectors:
+    matrix, ids = _matrix(roles)
+    vectors, titles = Vectors(matrix), roles.table.titles
+    vectors.ids, vectors.roles = ids, roles
+    if roles.holds == "dimensions" and any(titles):
+        vectors.dimension_titles = tuple(titles[i] for i in roles.row_positions)
+    return vectors
 
 
 def table_codes(roles: Roles, options: CodeOptions) -> Codes:
     """Hashes that are written as text are parsed now."""
     head = roles.table.head[roles.row_positions[0]]
     if roles.holds != "hashes" or (pa.types.is_integer(head.type) and not roles.table.is_text):
-        return Codes(table_matrix(roles), options.n_bits, options.layout, options.bit_order)
-    notation = notation_of(roles, options)
-    codes, _, ids = _scan(roles, partial(codes_in, notation), Spool(np.uint8))
-    return notation.source(codes, ids, roles)
+        matrix, ids = _matrix(roles)
+        codes = Codes(matrix, options.n_bits, options.layout, options.bit_order)
+    else:
+        notation = notation_of(roles, options)
+        parsed, _, ids = _scan(roles, partial(codes_in, notation), Spool(np.uint8))
+        codes = notation.source(parsed)
+    codes.ids, codes.roles = ids, roles
+    return codes
 
 
 def natural_kind_of(roles: Roles) -> str | None:
@@ -91,6 +90,15 @@ def ids_in(batch: Batch, roles: Roles) -> Strings:
             "column or none with id_column= (--id-column)"
         )
     return ids
+
+
+def _matrix(roles: Roles) -> tuple[Matrix, Column | None]:
+    """Rows of numbers, and their ids. Parquet's are decoded as they are read, any others now."""
+    table, numbers = roles.table, _Numbers(roles)
+    if isinstance(table, Parquet):
+        return _ParquetMatrix(table, roles.row_positions, numbers), _typed_ids(roles)
+    rows, n_rows, ids = _scan(roles, numbers.of, Spool(numbers.dtype, table.is_text))
+    return MemoryMatrix(rows.reshape(n_rows, numbers.width), table.name), ids
 
 
 def _scan(
@@ -180,29 +188,23 @@ class _Numbers:
         return arrow.as_numpy(pc.list_value_length(values)), values.flatten()
 
     def _parsed(self, strings: Any) -> Any:
-        if self.dtype.kind == "i":
-            return strings.cast(pa.int64())
-        return text_values.floats(strings, self._has_commas)
+        """None if a value is no number."""
+        with suppress(pa.ArrowInvalid):
+            if self.dtype.kind == "i":
+                return strings.cast(pa.int64())
+            return text_values.floats(strings, self._has_commas)
+        return None
 
     def _values(self, values: Any, batch: Batch, per_row: int) -> np.ndarray:
         arrow.require_values(values, batch.place, per_row)
-        if arrow.is_text(values.type):
-            try:
-                values = self._parsed(values)
-            except pa.ArrowInvalid:
-                low, high = 0, len(values)  # halved until the first bad value stands alone
-                while high - low > 1:
-                    try:
-                        self._parsed(values[low : (middle := (low + high) // 2)])
-                        low = middle
-                    except pa.ArrowInvalid:
-                        high = middle
-                value = arrow.to_strings(values[low:high]).tolist()[0]
-                raise InputError(
-                    f"{batch.place(low // per_row)} holds {value[:40]!r}, which is no "
-                    f"{'byte or bit of a code' if self.dtype.kind == 'i' else 'number'}; "
-                    "mend or remove it"
-                ) from None
+        if arrow.is_text(values.type) and (values := self._parsed(text := values)) is None:
+            bad = bisect(range(len(text)), False, key=lambda n: self._parsed(text[: n + 1]) is None)
+            value = arrow.to_strings(text[bad : bad + 1]).tolist()[0]
+            raise InputError(
+                f"{batch.place(bad // per_row)} holds {value[:40]!r}, which is no "
+                f"{'byte or bit of a code' if self.dtype.kind == 'i' else 'number'}; "
+                "mend or remove it"
+            )
         found = arrow.as_numpy(values) if arrow.is_number(values.type) else np.empty(0, object)
         if not np.can_cast(found.dtype, self.dtype):
             raise InputError(
@@ -226,7 +228,7 @@ class _ParquetMatrix(Matrix):
         self._cursors = threading.local()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_cursors": None, "ids": None, "roles": None}
+        return {**vars(self), "_cursors": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _cursors=threading.local())
