@@ -1,6 +1,10 @@
 """Turns a memory budget into batch sizes."""
 
+import math
+import mmap
+
 import humanfriendly
+import numpy as np
 
 from hashindex.errors import InputError, LimitError
 from hashindex.runtime.machine import free_memory, memory_limit
@@ -28,6 +32,16 @@ def working_bytes(max_memory: int | str) -> int:
 def rows_within(n_bytes: int, bytes_per_row: int) -> int:
     """How many rows fit in `n_bytes`; at least one."""
     return max(1, n_bytes // max(1, bytes_per_row))
+
+
+def returnable_zeros(shape: tuple[int, ...], dtype: type | str) -> np.ndarray:
+    """An array whose memory goes back to the system once it is freed.
+
+    The C library would keep it for the thread that freed it, and tasks visit every pooled thread.
+    """
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, max(1, count * np.dtype(dtype).itemsize), access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
 def format_size(n_bytes: int) -> str:

@@ -29,7 +29,7 @@ from hashindex.store.arrays.inverted_file import Centroids
 from hashindex.store.files import ArrayFile
 from hashindex.store.output import Output
 from hashindex.writing.ivf.entries import lay_out_centroids
-from hashindex.writing.ivf.files import Files, run_alone
+from hashindex.writing.ivf.files import Files, gathered, run_alone
 from hashindex.writing.new_segment import NewSegment
 
 _SAMPLE_BYTES = 48 * 2**20  # that one k-means works on
@@ -74,10 +74,10 @@ def cluster(segment: NewSegment, files: Files) -> Clustering:
         segment.draft.scratch("centroids", "float32", (n_lists, width)),
         segment.draft.scratch("is_real", "bool", (n_lists,)),
     )
-    # A thread holds two copies of a coarse cluster, which may be twice the usual size.
-    thread_bytes = 2 * min(_SAMPLE_BYTES, 2 * 4 * width * n_rows // math.isqrt(n_centroids))
+    # A thread holds a coarse cluster, which may be twice the usual size.
+    thread_bytes = min(_SAMPLE_BYTES, 2 * 4 * width * n_rows // math.isqrt(n_centroids))
     work = partial(_place_centroids, files, n_centroids, clustering)
-    run_alone(segment, "clustering", work, max(thread_bytes, THREAD_BYTES))
+    run_alone(segment, "clustering", work, thread_bytes + THREAD_BYTES)
     return clustering
 
 
@@ -115,7 +115,12 @@ def _two_level_kmeans(
     most = rows_within(_SAMPLE_BYTES, 4 * vectors.shape[1])
 
     def centroids_of(members: np.ndarray, count: int, size: int, job: Job) -> np.ndarray:
-        sample = files.standardised(vectors[job.subsample(members, max(size, count))])
+        chosen = job.subsample(members, max(size, count))
+
+        def standardised(start: int, stop: int) -> np.ndarray:
+            return files.standardised(vectors[chosen[start:stop]])
+
+        sample = gathered(standardised, len(chosen), vectors.shape[1], "float32")
         middle = sample[len(sample) // 2].copy()  # float32 needs it taken off a far cluster
         sample -= middle
         return kmeans(sample, count, _ROUNDS, job) + middle

@@ -9,18 +9,21 @@ import numpy as np
 
 from hashindex.hashers.base import Hasher
 from hashindex.learning.job import THREAD_BYTES
+from hashindex.runtime.memory import returnable_zeros, rows_within
 from hashindex.runtime.threads import spans
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
 from hashindex.search.vectors.lists import ListSearch
 from hashindex.store import masks
 from hashindex.store.arrays.inverted_file import Centroids, InvertedFile, InvertedLists, Links
-from hashindex.store.files import ArrayFile
+from hashindex.store.files import BATCH_BYTES, ArrayFile
 from hashindex.store.output import Output
 from hashindex.writing import tasks
 from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.tasks import Task
 
 _HELD_OUT_ROWS = 1_024
+_RUN_BYTES = 4 * BATCH_BYTES  # that are written at once
+FILLING_BYTES = _RUN_BYTES + 2 * BATCH_BYTES  # the memory of `fill_rows`
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,28 @@ def row_tasks(
     n_rows = file.shape[0]
     runs = spans(n_rows, tasks.task_rows(n_rows, file.size // n_rows, 1))
     return [Task(f"{a} {b}", b - a, partial(work, a, b), maps_files, n_bytes) for a, b in runs]
+
+
+def gathered(
+    rows_of: Callable[[int, int], np.ndarray], n_rows: int, width: int, dtype: str, first: int = 0
+) -> np.ndarray:
+    """`rows_of(first, first + n_rows)`, worked out in parts whose temporaries are small."""
+    whole = returnable_zeros((n_rows, width), dtype)
+    for start, stop in spans(n_rows, rows_within(BATCH_BYTES // 8, whole[:1].nbytes)):
+        whole[start:stop] = rows_of(first + start, first + stop)
+    return whole
+
+
+def fill_rows(
+    rows_of: Callable[[int, int], np.ndarray],
+    file: ArrayFile,
+    start: int,
+    stop: int,
+    output: Output,
+) -> None:
+    """Write `rows_of(start, stop)` to those rows of a file."""
+    for first, last in spans(stop, rows_within(_RUN_BYTES, file.size // file.shape[0]), start):
+        output.write(file, first, gathered(rows_of, last - first, file.shape[1], file.dtype, first))
 
 
 def run_alone(

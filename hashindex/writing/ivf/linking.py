@@ -12,6 +12,7 @@ from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.inverted import add_back_links
 from hashindex.kernels.vectors.layout import NO_ROW
 from hashindex.learning.neighbors import without_self
+from hashindex.runtime.memory import returnable_zeros
 from hashindex.runtime.threads import spans
 from hashindex.search.vectors.exact import no_hits
 from hashindex.search.vectors.lists import PlannedSearch
@@ -27,8 +28,8 @@ _NEIGHBORS = LINKS_A_ROW // 2
 _PROBES = 8
 _ROOM = 512  # so that a mass of equal rows costs little more than others
 _RANK_BANDS = ((0, 3), (3, 8), (8, _NEIGHBORS))  # nearer rows get the free links first
-_JOINED_ROWS = 2**18
-_LINKING_BYTES, _JOINING_BYTES = 12 * 2**20, 64 * 2**20
+_JOINED_ROWS, _ROWS_AT_ONCE = 2**18, 2**15
+_LINKING_BYTES, _JOINING_BYTES = 12 * 2**20, 36 * 2**20
 
 
 def link(segment: NewSegment, files: Files) -> Files:
@@ -68,10 +69,12 @@ def _join_links(
     order: ArrayFile, neighbors: ArrayFile, target: ArrayFile, start: int, stop: int, output: Output
 ) -> None:
     rows, found = order.read(), neighbors.read()
-    links = np.full((stop - start, LINKS_A_ROW), NO_ROW)
-    own = np.flatnonzero((rows >= start) & (rows < stop))
-    links[rows[own] - start, :_NEIGHBORS] = found[own]
+    links = returnable_zeros((stop - start, LINKS_A_ROW), np.uint32)
+    links.fill(NO_ROW)
+    for first, last in spans(len(rows), _ROWS_AT_ONCE):
+        own = first + np.flatnonzero((rows[first:last] >= start) & (rows[first:last] < stop))
+        links[rows[own] - start, :_NEIGHBORS] = found[own]
     for ranks in _RANK_BANDS:
-        for first, last in spans(len(rows), _JOINED_ROWS):
+        for first, last in spans(len(rows), _ROWS_AT_ONCE):
             add_back_links(rows[first:last], found[first:last], ranks, start, links)
     output.write(target, start, links)

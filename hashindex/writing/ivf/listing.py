@@ -17,18 +17,24 @@ from hashindex.kernels.vectors.layout import NO_ROW
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
 from hashindex.store.arrays.inverted_file import LISTS_A_ROW, Centroids, InvertedLists, list_starts
-from hashindex.store.files import BATCH_BYTES, ArrayFile
+from hashindex.store.files import ArrayFile
 from hashindex.store.output import Output
 from hashindex.writing.ivf.clustering import Clustering, Router
 from hashindex.writing.ivf.entries import entry_terms, lay_out_centroids
-from hashindex.writing.ivf.files import Files, mapped, row_tasks, run_alone
+from hashindex.writing.ivf.files import (
+    FILLING_BYTES,
+    Files,
+    fill_rows,
+    mapped,
+    row_tasks,
+    run_alone,
+)
 from hashindex.writing.new_segment import NewSegment
 
 _CHOICES = 6  # of lists, for each row
 _SOAR_WEIGHT = 1.5
 _CACHED_BYTES = 2**18  # of rows that are assigned together
 _ASSIGNING_BYTES = 12 * 2**20
-_RUN_BYTES = 4 * BATCH_BYTES  # of blocks that are written at once
 
 
 class _Assignment(NamedTuple):
@@ -64,7 +70,7 @@ def fill_lists(segment: NewSegment, files: Files, clustering: Clustering) -> Fil
     lists = InvertedLists.declare(draft.create, manifest, segment.n_rows, len(points), n_blocks)
     run_alone(segment, "sorting", partial(_deal_entries, assignment, lists))
     work = partial(_write_blocks, files.codes, assignment.terms, lists)
-    segment.run("listing", row_tasks(work, lists.blocks, 3 * _RUN_BYTES, maps_files=True))
+    segment.run("listing", row_tasks(work, lists.blocks, FILLING_BYTES, maps_files=True))
     return replace(files, centroids=centroids, lists=lists)
 
 
@@ -133,14 +139,16 @@ def _write_blocks(
     output: Output,
 ) -> None:
     packed, row_terms, row_slots = codes.read(), terms.read(), lists.row_slots.read()
-    size = lists.blocks.shape[1]
-    for first, last in spans(stop, rows_within(_RUN_BYTES, size), start):
+
+    def filled(first: int, last: int) -> np.ndarray:
         rows = lists.entry_rows.read_rows(first * LANES, last * LANES)
         slots = np.flatnonzero(rows != NO_ROW).astype(np.uint32)
         rows = rows[slots]
         is_second = row_slots[rows, 1] == slots + first * LANES
-        blocks = empty_blocks(last - first, size // LANES)
+        blocks = empty_blocks(last - first, lists.blocks.shape[1] // LANES)
         fill_entries(
             blocks, slots, packed.take(rows, axis=0), row_terms[rows, is_second.view(np.int8)]
         )
-        output.write(lists.blocks, first, blocks)
+        return blocks
+
+    fill_rows(filled, lists.blocks, start, stop, output)
