@@ -1,7 +1,7 @@
 """The stage that finds the confidence which each recall target takes, by running real searches.
 
-Held-out rows are the ordinary queries. Five harder kinds are made from them, and each must reach
-the target too, so that the confidence does not rest on the queries being like the rows.
+Held-out rows are the ordinary queries. Four harder kinds are made, and each must pass the target
+too, so that the confidence does not rest on the queries being like the rows.
 """
 
 from functools import partial
@@ -11,6 +11,7 @@ import numpy as np
 from hashindex.kernels.jit import read_only
 from hashindex.learning.job import Job
 from hashindex.learning.neighbors import directions_of
+from hashindex.runtime.blas import serial_blas
 from hashindex.search.vectors.exact import no_hits
 from hashindex.search.vectors.lists import ListSearch, PlannedSearch
 from hashindex.search.vectors.recall import UNREACHABLE
@@ -25,9 +26,12 @@ _DEPTHS = (10, 30, 100)
 _TARGETS = np.array([0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995])
 _SPARSE_SHARE = 1 / 16
 _MADE_QUERIES = 256  # of each kind
+_AVOIDED_ROWS = 256
+_SEED = 0x9E3779B9  # with a common one, the noise would repeat rows that were generated from it
 _DEEP_STRIDE = 4  # a search for more hits proves more, so only every fourth query makes one
 _STANDARD_ERRORS = 1.5  # by which held-out rows must pass a target
-_MOST_ASKED = 0.98  # of the other kinds, which are too few to prove more
+_SPARED_MISSES = 0.2  # of those that a target allows; the made kinds leave them to harder ones
+_MOST_ASKED = 0.985  # of the made kinds, which are too few to prove more
 _LEAST_PROVED = 0.1  # of the hardest kind's queries start below the confidence that is chosen
 _LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
 
@@ -43,11 +47,11 @@ def _calibrate(
     files: Files, shares: np.ndarray, target: Calibration, threads: int, output: Output
 ) -> None:
     job, n_rows, held_out = (
-        Job(np.random.default_rng(0), threads),
+        Job(np.random.default_rng(_SEED), threads),
         files.codes.shape[0],
         files.held_out(),
     )
-    kinds = _kinds_of_queries(files, files.vectors.read()[held_out], job.rng)
+    kinds = _kinds_of_queries(files, held_out, job.rng)
     table = []
     for share in shares:
         is_allowed = job.rng.random(n_rows, np.float32) < share
@@ -64,28 +68,41 @@ def _calibrate(
 
 
 def _kinds_of_queries(
-    files: Files, vectors: np.ndarray, rng: np.random.Generator
+    files: Files, held_out: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """The held-out rows; means of 2 and of 5; rows with noise; noise alone; and differences."""
-    metric, rows = files.hasher.metric_, vectors.astype(np.float64)
-    rows = directions_of(rows) if metric == "cosine" else rows
-    mean = files.hasher.decoder_.space.mean
+    """The held-out rows; means of 2 of them; means of 3 and of 8 stored rows; and noise.
+
+    A mean lies between the lists, and the rows that it was made of are hits that no centroid leads
+    to. The noise points where the rows hardly vary, so that the order of the lists says little.
+    """
+    metric, space, vectors = files.hasher.metric_, files.hasher.decoder_.space, files.vectors.read()
+
+    def rows_at(numbers: np.ndarray) -> np.ndarray:
+        rows = vectors[numbers].astype(np.float64)
+        return directions_of(rows) if metric == "cosine" else rows
+
+    def means(count: int, among: np.ndarray | int) -> np.ndarray:
+        return np.mean([rows_at(rng.choice(among, _MADE_QUERIES)) for _ in range(count)], axis=0)
+
+    rows = rows_at(held_out)
+    noise = _directions_across(directions_of(rows[:_AVOIDED_ROWS] - space.mean), rng) / space.scale
     # Under ip the queries, such as users beside items, need not share the rows' offset.
-    centre = mean * (metric != "ip")
-
-    def some() -> np.ndarray:
-        return rows[rng.choice(len(rows), _MADE_QUERIES)]
-
-    def noise() -> np.ndarray:
-        """As spread out as the rows in each dimension, but with no structure across them."""
-        return np.sum([rng.permuted(some(), axis=0) - mean for _ in range(4)], axis=0) / 2
-
-    means = (np.mean([some() for _ in range(count)], axis=0) for count in (2, 5))
-    made = *means, some() + noise(), centre + noise(), centre + (some() - some()) / 2**0.5
+    noise += space.mean * (metric != "ip")
+    made = means(2, held_out), means(3, len(vectors)), means(8, len(vectors)), noise
     limit = np.finfo(np.float32).max
     kinds = [each.clip(-limit, limit).astype(np.float32) for each in (rows, *made)]
     kinds = [each[each.any(axis=1) | (metric != "cosine")] for each in kinds]
     return [each for each in kinds if len(each)]
+
+
+def _directions_across(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What a ridge regression on rows of length 1 leaves of white noise. It halves the noise along
+    an axis of average variance, and all but removes it along the leading ones."""
+    count, width = rows.shape
+    noise = rng.normal(size=(_MADE_QUERIES, width))
+    with serial_blas():
+        weights = np.linalg.solve(rows @ rows.T + np.eye(count) * count / width, rows @ noise.T)
+        return directions_of(noise - weights.T @ rows)
 
 
 def _curves_by_depth(search: ListSearch, queries: np.ndarray, job: Job) -> list[np.ndarray]:
@@ -150,11 +167,12 @@ def _recall_curve(
 
 def _choose_confidences(ordinary: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least confidence that meets each target, and the held-out rows' recall at it."""
-    targets, worst = _TARGETS[:, None] - 1e-9, np.min([each[0] for each in (ordinary, *others)], 0)
+    targets, worst = _TARGETS[:, None] - 1e-9, np.min([each[0] for each in others], axis=0)
     is_proved = ordinary[0] - _STANDARD_ERRORS * ordinary[1] >= targets
     # Where every kind is easy, nothing is known of a confidence lower than any that was seen.
     is_seen = np.max([each[2] for each in (ordinary, *others)], axis=0) >= _LEAST_PROVED
-    is_enough = is_proved & (worst >= targets.clip(max=_MOST_ASKED)) & is_seen
+    asked = (targets + _SPARED_MISSES * (1 - targets)).clip(max=_MOST_ASKED)
+    is_enough = is_proved & (worst >= asked) & is_seen
     is_enough[:, -1] = True
     levels = is_enough.argmax(axis=1)
     return _LEVELS[levels], ordinary[0, levels]
