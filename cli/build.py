@@ -147,7 +147,8 @@ def build(
             report(notice.getMessage())
         if recalls := facts["recall"]:
             listed = ", ".join(f"{value:.3f} for {target}" for target, value in recalls.items())
-            report(f"Measured recall of the 10 nearest: {listed}.")
+            report(f"Measured recall of the 10 nearest, with rows as queries: {listed}.")
+            report("For your own queries, run `hashindex evaluate --index`.")
 
 
 def _flags(values: dict[str, Any]) -> list[str]:
