@@ -16,11 +16,13 @@ from hashindex.runtime.threads import run_split, spans
 from hashindex.search.vectors.shortlists import digits_of
 
 Labels = tuple[np.ndarray, np.ndarray]  # of the queries and of the rows
+_Terms = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # the rows' bits, norms and scales
 
 # Levels of asymmetric totals are one unit wide around a query's neighbours, and widen from there.
 _OUTWARD = np.append(np.arange(64), 64 + 64 * np.log(np.arange(64, 2**16) / 64)).astype(np.uint16)
 _LEVELS = np.concatenate([_OUTWARD[-1] - _OUTWARD[:0:-1], _OUTWARD[-1] + _OUTWARD])
 ASYMMETRIC_LEVELS = int(_LEVELS[-1]) + 1
+_SCALED_STEPS = 8  # to a unit of a neighbour's total, since scaled totals are not whole
 _QUERY_BLOCK = 128
 
 
@@ -63,23 +65,32 @@ class AsymmetricRanking(Ranking):
         super().__init__(len(queries), ASYMMETRIC_LEVELS, threads)
         self._decoder, self._n_bits = hasher.decoder_, hasher.n_bits_
         prepared = self._decoder.prepare(queries)
-        self._shifts = digits_of(prepared, 0).shifts
+        digits = digits_of(prepared, 0)
+        self._shifts = digits.shifts
         self._weights = np.rint(np.ldexp(prepared.weights, -self._shifts[:, None]))
-        bits, norms = self._terms(neighbors, hasher.encode(neighbors, threads=threads))
-        sums = np.einsum("ij,ij->i", bits, self._weights).astype(np.int64)
-        self._centres = sums + (norms >> self._shifts)
+        bits, norms, scales = self._terms(neighbors, hasher.encode(neighbors, threads=threads))
+        sums = np.einsum("ij,ij->i", bits, self._weights)
+        if scales is not None:
+            zeros = np.ldexp(self._decoder.origins(prepared), -self._shifts) - digits.remainders / 2
+            self._zeros, self._steps = zeros.astype(np.float32), _SCALED_STEPS / scales.clip(1)
+            sums = np.rint((sums - self._zeros) * self._steps * scales)
+        self._centres = sums.astype(np.int64) + (norms >> self._shifts)
 
     def add(
         self, vectors: np.ndarray, codes: np.ndarray, labels: Labels, near: TrueNeighbors
     ) -> None:
         counts = np.zeros((len(self.rows), 2 * ASYMMETRIC_LEVELS), np.int64)
 
-        def count(first: int, bits: np.ndarray, norms: np.ndarray, start: int, stop: int) -> None:
+        def count(first: int, terms: _Terms, start: int, stop: int) -> None:
+            bits, norms, scales = terms
             asking, found = near.between(first, first + len(bits))
             of_rows = norms, labels[1][first : first + len(bits)]
             for low, high in spans(stop, _QUERY_BLOCK, start):
                 share, own = slice(low, high), (asking >= low) & (asking < high)
                 levels = self._weights[share] @ bits.T
+                if scales is not None:
+                    levels = (levels - self._zeros[share, None]) * self._steps[share, None]
+                    levels = np.rint(levels * scales)
                 of_queries = self._shifts[share], self._centres[share], labels[0][share]
                 count_estimates(levels, *of_queries, *of_rows, _LEVELS, counts[share])
                 reached = levels[asking[own] - low, found[own]].astype(np.int64)
@@ -88,13 +99,13 @@ class AsymmetricRanking(Ranking):
         with serial_blas():
             for first, last in spans(len(codes), block_rows(self._n_bits)):
                 terms = self._terms(vectors[first:last], codes[first:last])
-                work = inheriting_limit(partial(count, first, *terms))
+                work = inheriting_limit(partial(count, first, terms))
                 run_split(work, len(counts), self._threads, 16)
         self.rows += counts[:, ::2] + counts[:, 1::2]
         self.alike += counts[:, 1::2]
 
-    def _terms(self, vectors: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        bits = float_bits(codes, self._n_bits)
+    def _terms(self, vectors: np.ndarray, codes: np.ndarray) -> _Terms:
+        bits, norms = float_bits(codes, self._n_bits), self._decoder.norms(codes, vectors)
         if self._decoder.metric == "ip":
-            return bits, np.zeros(len(codes), np.uint16)
-        return bits, self._decoder.norms(codes, vectors)
+            return bits, np.zeros(len(codes), np.uint16), norms
+        return bits, norms, None

@@ -4,7 +4,9 @@ In the standardised space a code decodes to x̂ = origin + bits @ directions, an
 
     ‖q − x‖² ≈ ‖q‖² − 2 q·x̂ + norm
 
-where a row's norm is ‖x̂‖², corrected by what its code leaves out. Inner products need no norm.
+where a row's norm is ‖x̂‖², corrected by what its code leaves out. An inner product is
+scale × q·x̂, where a row's scale takes x̂ as near to it as any can: the longest rows are the answers,
+and no short code can say how long they are.
 """
 
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -70,6 +72,7 @@ class Decoder:
         rows = training.rows[order[: min(most, _FITTED_ROWS)]]
         parts = job.map(lambda block: encoder.encode_standardised(rows[block]), len(rows), 2048)
         codes = np.vstack(list(parts))
+        rows = encoder.described(rows)
         directions, origin = fit_decoder(codes, n_bits, rows, job)
         rows, codes = rows[:_TUNED_ROWS], codes[:_TUNED_ROWS]
 
@@ -114,26 +117,41 @@ class Decoder:
         return rows
 
     def norms(self, codes: np.ndarray, vectors: np.ndarray | None = None) -> np.ndarray:
-        """Half of each row's norm, in units. Without `vectors`, rows get the usual correction."""
-        from hashindex.learning.decoding import norm_terms
+        """Half of each row's norm, in units; or under ip, its scale.
 
-        norms, n_bits = np.empty(len(codes), np.uint16), len(self._directions)
+        Without `vectors`, rows get the usual one.
+        """
+        kind, norms_of = (np.float32, _scales) if self.metric == "ip" else (np.uint16, self._halves)
+        norms, n_bits = np.empty(len(codes), kind), len(self._directions)
         size = max(64, rows_within(_SCRATCH_BYTES, 4 * max(n_bits, len(self._origin))))
         for start, stop in spans(len(codes), size):
-            decoded = self.decode(codes[start:stop])
-            if vectors is None:
-                whole = np.einsum("ij,ij->i", decoded, decoded) + self._excess
-            else:
-                own, error, product = norm_terms(decoded, self.standardise(vectors[start:stop]))
-                whole = own + self._blend[0] * error + self._blend[1] * product
-            norms[start:stop] = np.rint(
-                whole.clip(0, 2 * self._unit * _LARGEST_NORM) / 2 / self._unit
-            )
+            rows = None if vectors is None else self.standardise(vectors[start:stop])
+            norms[start:stop] = norms_of(self.decode(codes[start:stop]), rows)
         return norms
 
-    def errors(self, codes: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """The squared distance from each standardised vector to what its code decodes to."""
-        gaps = self.decode(codes) - self.standardise(vectors)
+    def _halves(self, decoded: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        from hashindex.learning.decoding import norm_terms
+
+        if rows is None:
+            whole = np.einsum("ij,ij->i", decoded, decoded) + self._excess
+        else:
+            own, error, product = norm_terms(decoded, rows)
+            whole = own + self._blend[0] * error + self._blend[1] * product
+        return np.rint(whole.clip(0, 2 * self._unit * _LARGEST_NORM) / 2 / self._unit)
+
+    def origins(self, queries: Queries) -> np.ndarray:
+        """Under ip, each query's product with the origin, in units. Scales multiply that too."""
+        return (queries.rows * self._origin).sum(axis=1, dtype=np.float64) / self._unit
+
+    @property
+    def product_error(self) -> float:
+        """The deviation of a query's product with a decoded row before scaling, in units."""
+        return (min(self.usual_error, 1) / len(self._origin)) ** 0.5 / self._unit
+
+    def errors(self, encoder: Encoder, vectors: np.ndarray) -> np.ndarray:
+        """The squared distance from what each vector's code decodes to, to what it should."""
+        rows = self.standardise(vectors)
+        gaps = self.decode(encoder.encode_standardised(rows)) - encoder.described(rows)
         return np.einsum("ij,ij->i", gaps, gaps)
 
     def prepare(self, vectors: np.ndarray, first_row: int = 0) -> Queries:
@@ -155,6 +173,13 @@ class Decoder:
             estimates = np.maximum(estimates, 0)
         with np.errstate(over="ignore"):
             return (np.sqrt(estimates) if self.metric == "l2" else estimates).astype(np.float32)
+
+
+def _scales(decoded: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+    if rows is None:
+        return np.ones(len(decoded))
+    along, squares = (np.einsum("ij,ij->i", decoded, each) for each in (rows, decoded))
+    return along.clip(0) / (squares + 1e-9)
 
 
 def float_bits(codes: np.ndarray, n_bits: int) -> np.ndarray:

@@ -72,6 +72,10 @@ class Encoder:
             Space(False, np.zeros_like(self.space.mean), 1.0), self.model, self.n_bits
         )
 
+    def described(self, rows: np.ndarray) -> np.ndarray:
+        """What the codes of standardised rows should decode to."""
+        return rows
+
     def bits(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 

@@ -92,7 +92,7 @@ class Manifest:
     attributes: Mapping[str, str] = field(default_factory=dict)  # each one's kind
     segments: tuple[SegmentRecord, ...] = ()
     vectors: str | None = None  # the type in which they are stored
-    has_norms: bool = False  # whether segments store what asymmetric scoring adds to each row
+    has_norms: bool = False  # whether segments store each row's norm, for asymmetric scoring
     sources: tuple[SourceRecord, ...] = ()  # of every row, or else empty
     id_column: str | None = None  # the title under which the first rows had their ids
     image_hash: str | None = None  # the kind of the codes, in an index of images

@@ -91,8 +91,7 @@ def _blank_manifest(build: Build) -> Manifest:
     """An index stores what its usual searches read. The rest can do without."""
     hasher, tables, vectors = build.hasher, build.tables, build.vectors
     is_decoded = hasher is not None and hasher.default_scoring == "asymmetric"
-    metric = hasher and (hasher.metric_ if hasher.is_fitted else hasher.metric)
-    has_norms = (is_decoded or vectors is not None) and metric != "ip"
+    has_norms = is_decoded or vectors is not None
     tables = 0 if tables is None and is_decoded else tables
     n_bits, image_hash = build.source.width, build.source.image_hash
     return Manifest(n_bits, tables, vectors=vectors, has_norms=has_norms, image_hash=image_hash)

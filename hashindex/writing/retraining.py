@@ -65,7 +65,7 @@ def has_drifted(
     vectors, decoder = rows.take(chosen, max_bytes), hasher.decoder_
     if decoder.space.unit:
         vectors = vectors[vectors.any(axis=1)]  # the write itself refuses the others, by number
-    errors = decoder.errors(hasher.encode(vectors), vectors)
+    errors = decoder.errors(hasher.encoder_, vectors)
     return bool(np.sum(errors > _DRIFT_RATIO * decoder.usual_error) > _DRIFT_SHARE * len(chosen))
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _SHORT_BITS = 128  # up to here sweeps are cheap, so encoding and training take more of them
 _LONG_ROWS = 16_384
+_LONGEST = np.ones(1)  # under ip: the root of the training rows' mean squared length
 _MOST_BITS = 1_024  # a sweep costs the square of the code length
 
 
@@ -30,11 +31,26 @@ class Annealed(Encoder):
     def bits(self, rows: np.ndarray) -> np.ndarray:
         from hashindex.kernels.training.annealing import anneal, cooling, whole_tiles
 
-        fields = self._fields(rows)
+        fields = self._fields(self.described(rows))
         bits = self._start(fields)
         gains = cooling(32 if self.n_bits <= _SHORT_BITS else 12)
         anneal(fields, whole_tiles(self.model["couplings"]), gains, bits)
         return bits > 0
+
+
+class AnnealedWithin(Annealed):
+    """Long rows are shortened first. Bits that strained after them would lose their direction."""
+
+    SHAPES: ClassVar = Annealed.SHAPES | {"longest": ("one",)}
+
+    def described(self, rows: np.ndarray) -> np.ndarray:
+        return _shortened(rows, self.model["longest"])
+
+
+def _shortened(rows: np.ndarray, longest: np.ndarray) -> np.ndarray:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
+    with np.errstate(invalid="ignore"):  # a row past float32's range gets some code
+        return (rows / np.maximum(lengths / longest, 1)).astype(np.float32)
 
 
 class BAE(Hasher):
@@ -54,7 +70,7 @@ class BAE(Hasher):
         (200, 4)
     """
 
-    encoders = (Annealed, Hyperplanes)
+    encoders = (Annealed, AnnealedWithin, Hyperplanes)
     for_decoding = True
 
     def _working_width(self, n_bits: int) -> int:
@@ -69,6 +85,7 @@ class BAE(Hasher):
         if n_bits > _MOST_BITS:
             return through_mean(axes @ itq_hyperplanes(subspace, n_bits, job))
         if self.metric == "ip":
+            rows = _shortened(rows, _LONGEST)
             # An error counts for more along the directions in which queries are long.
             mean = training.space.mean * training.space.scale @ axes
             moments, turn = np.linalg.eigh(np.diag(variances) + np.outer(mean, mean))
@@ -78,4 +95,5 @@ class BAE(Hasher):
         if self.train_size is None and n_bits > _SHORT_BITS:
             rows = job.subsample(rows, _LONG_ROWS)
         model = train_autoencoder(rows, n_bits, 20 if n_bits <= _SHORT_BITS else 10, job)
+        model |= {"longest": _LONGEST} if self.metric == "ip" else {}
         return model | {"weights": axes @ model["weights"]}

@@ -3,6 +3,9 @@
 The lists of `digits` are added from the lowest level up. After each, the counter's lowest plane
 is a finished bit of the sum, and the rest carries over. Then the rows' norms are added, which lie
 in TOTAL_BITS planes for each block, least significant first and the last all zeros.
+
+Under the inner product a row's norm is a factor, its *scale*. The planes then only rule rows out,
+and those that are left are ranked by their scaled sums, as floats that are cut to a *grade*.
 """
 
 from typing import Any
@@ -39,6 +42,7 @@ from hashindex.kernels.vectors.selection import NO_KEY, keep_least
 _STRIPE = ir.VectorType(I64, STRIPE_WORDS)
 _COUNTER_WIDTHS = (8, 10, TOTAL_BITS)  # a narrow counter has fewer planes for a carry to cross
 _MATCH_ROW = 2 * TOTAL_BITS
+_CUT_BITS, _ZERO_GRADE = 9, 2**22  # a grade has 23 bits, of which 14 are a float's fraction
 
 
 def slice_norms(norms: np.ndarray) -> np.ndarray:
@@ -118,9 +122,53 @@ def _add_stripe(
 
 
 @subroutine
+def _grade_of(value: np.float32) -> np.int32:
+    bits = np.float32(value).view(np.int32)
+    return np.int32((np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)) >> _CUT_BITS) + _ZERO_GRADE)
+
+
+@subroutine
+def _least_of_grade(grade: int) -> np.float32:
+    bits = (grade - _ZERO_GRADE) << _CUT_BITS
+    return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF)).view(np.float32)
+
+
+@kernel
+def scaled_sums(grades: np.ndarray) -> np.ndarray:
+    """The least scaled sum of each [query, hit] grade."""
+    sums = np.empty(grades.shape, np.float32)
+    for query in range(len(grades)):
+        for hit in range(grades.shape[1]):
+            sums[query, hit] = _least_of_grade(grades[query, hit])
+    return sums
+
+
+@subroutine
+def _take_scales(scales: np.ndarray, stripe: int, own: np.ndarray) -> tuple[Any, Any]:
+    """Copy a stripe's scales, and return the least and the greatest."""
+    first, least, most = stripe * STRIPE_ROWS, np.int32(2**31 - 1), np.int32(0)
+    for lane in range(min(STRIPE_ROWS, len(scales) - first)):
+        own[lane] = scale = scales[np.uint64(first + lane)]
+        bits = np.float32(scale).view(np.int32)  # which sort as the floats do, and vectorise
+        least, most = min(least, bits), max(most, bits)
+    return np.int32(least).view(np.float32), np.int32(most).view(np.float32)
+
+
+@subroutine
+def _scaled_threshold(grade: int, zero: float, least: float, most: float) -> int:
+    """A total from which no scale between `least` and `most` reaches a grade."""
+    limit = np.float64(_least_of_grade(grade + 1))
+    total = zero + limit / ((most if limit < 0 else least) + 1e-30) + 2
+    return int(max(total, 0)) if total < 2**TOTAL_BITS else 2**TOTAL_BITS
+
+
+@subroutine
 def _list_stripe(
     scratch: np.ndarray,
     totals: np.ndarray,
+    grades: np.ndarray,
+    scales: np.ndarray,
+    zero: np.float32,
     allowed: np.ndarray,
     stripe: int,
     bound: int,
@@ -137,10 +185,19 @@ def _list_stripe(
         words &= words - 1
         unpack_totals(scratch, TOTAL_BITS, word, totals)
         lanes, first = scratch[_MATCH_ROW, np.uint64(word)], stripe * STRIPE_ROWS + word * 64
+        if len(scales):
+            least = np.int32(2**31 - 1)
+            for lane in range(64):
+                scale = scales[np.uint64(word * 64 + lane)]
+                grades[lane] = grade = _grade_of(scale * (np.float32(totals[lane]) - zero))
+                least = min(least, grade)
+            if least > bound >> 32:
+                continue
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - np.uint64(1)
-            keys[np.uint64(count)] = key = np.int64(totals[np.uint64(lane)]) << 32 | first + lane
+            total = grades[np.uint64(lane)] if len(scales) else totals[np.uint64(lane)]
+            keys[np.uint64(count)] = key = np.int64(total) << 32 | first + lane
             count += key <= bound
     return count
 
@@ -157,16 +214,18 @@ def _allows_any(allowed: np.ndarray, stripe: int) -> bool:
 def least_totals(
     planes: np.ndarray,
     norms: np.ndarray,
+    scales: np.ndarray,
     allowed: np.ndarray,
     first: int,
     stop: int,
     digits: Digits,
+    zeros: np.ndarray,
     count: int,
 ) -> np.ndarray:
     """Each query's `count` least keys, `total << 32 | row`, in no order and padded with NO_KEY.
 
     It scans the blocks from `first` to `stop`. `allowed` is a whole row mask. A single block of
-    norms repeats.
+    norms repeats. With `scales`, a key has the grade of `scale × (total − zero)` for a total.
     """
     lists, starts, n_levels, carries, shifts, _, _ = digits
     n_queries, block_words = len(starts), planes.shape[1] * PLANE_WORDS
@@ -176,19 +235,23 @@ def least_totals(
     room = np.zeros((_MATCH_ROW + 2) * STRIPE_WORDS + 8, np.uint64)
     aligned = room[-np.int64(room.ctypes.data) % 64 // 8 :]
     scratch = aligned[: (_MATCH_ROW + 1) * STRIPE_WORDS].reshape(-1, STRIPE_WORDS)
-    totals = np.empty(64, np.uint16)
+    totals, grades = np.empty(64, np.uint16), np.empty(64, np.int32)
+    own_scales = np.zeros(STRIPE_ROWS if len(scales) else 0, np.float32)
     for stripe in range(first * STRIPES_PER_BLOCK, stop * STRIPES_PER_BLOCK):
         if not _allows_any(allowed, stripe):
             continue
         block, word = stripe // STRIPES_PER_BLOCK, stripe % STRIPES_PER_BLOCK * STRIPE_WORDS
         norm_word = min(block, len(norms) - 1) * TOTAL_BITS * PLANE_WORDS + word
         ahead = (block + 1) * block_words
+        least_scale, most_scale = _take_scales(scales, stripe, own_scales)
         for query in range(n_queries):
             if ahead < (block + 2) * block_words:
                 for _ in range(16):
                     prefetch(planes, ahead)
                     ahead += PLANE_WORDS
-            threshold = min((bounds[query] >> 32) + 1, 2**TOTAL_BITS - 1)
+            threshold, zero = (bounds[query] >> 32) + 1, zeros[query]
+            if len(scales) and bounds[query] != NO_KEY:
+                threshold = _scaled_threshold(threshold - 1, zero, least_scale, most_scale)
             if not _add_stripe(
                 planes,
                 block * block_words + word,
@@ -199,13 +262,13 @@ def least_totals(
                 norms,
                 norm_word,
                 shifts[query],
-                threshold,
+                min(threshold, 2**TOTAL_BITS - 1),
                 scratch,
             ):
                 continue
-            own = keys[query]
+            own, bound, listed = keys[query], bounds[query], counts[query]
             listed = _list_stripe(
-                scratch, totals, allowed, stripe, bounds[query], own, counts[query]
+                scratch, totals, grades, own_scales, zero, allowed, stripe, bound, own, listed
             )
             if listed > crowded:
                 listed, bounds[query] = keep_least(own[:listed], count, count + count // 8 + 2)

@@ -14,6 +14,7 @@ from hashindex.hashers.base import Hasher
 from hashindex.hashers.decoder import Queries
 from hashindex.kernels.vectors.queries import COARSE
 from hashindex.kernels.vectors.selection import nearest_first
+from hashindex.kernels.vectors.weighted import scaled_sums
 from hashindex.runtime.memory import require_memory, rows_within
 from hashindex.runtime.threads import cached_property, run_split, spans
 from hashindex.search.contract import Page
@@ -36,6 +37,7 @@ Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, a
 _BATCH = 512  # queries that share a pass over the planes
 _BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
 _CANDIDATE_BYTES = 96  # in keys, positions, distances and their sorted copies
+_HOPE = 2.5  # in deviations of an estimate
 _LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
 _MOST_CHECKED_RECALL = 0.995
 _MEASURED_ROWS = 1_024  # at a time, where all are
@@ -102,14 +104,14 @@ class GeneralScan:
                 return self._measure_all(queries, threads, segments)
             return self._widen(queries, threads, segments, self._least_checked)
         if not query.rerank:
-            estimates, positions = self._shortlist(queries, segments, self._k, 0, threads)
+            estimates, positions = self._shortlist(queries, segments, self._k, threads)
             return self._decoder.distances(estimates), positions
         if query.rerank >= self._selection.n_rows:
             return self._measure_all(queries, threads, segments)
         if query.scoring == "hamming":
             positions = self._hamming_shortlist(vectors, query.rerank, threads)
         else:
-            positions = self._shortlist(queries, segments, query.rerank, 0, threads)[1]
+            positions = self._shortlist(queries, segments, query.rerank, threads)[1]
         return self._nearest([(self._vectors.distances(queries.vectors, positions), positions)])
 
     @cached_property
@@ -126,27 +128,32 @@ class GeneralScan:
         return np.concatenate([page.positions for page in pages]).reshape(len(codes), count)
 
     def _shortlist(
-        self,
-        queries: Queries,
-        segments: list[SelectedSegment],
-        count: int,
-        shift: int,
-        threads: int,
+        self, queries: Queries, segments: list[SelectedSegment], count: int, threads: int
     ) -> Ranked:
-        """The best `count` estimates of all the segments' rows, in order."""
+        """The best `count` estimates of all the segments' rows, in order.
+
+        For a recall target they are coarse, and a scaled one is hopeful: its error grows with the
+        row's length, which the shorter rows at the end of a shortlist would not show.
+        """
+        shift, hope = (COARSE, _HOPE) if self._query.recall else (0, 0)
         listers = [self._shortlisters[each] for each in segments]
         size = self._scan_batch(max(search.segment.n_rows for search in segments))
 
         def scan(batch: Queries) -> Ranked:
             digits = digits_of(batch, shift)
-            keys = listers[0].scan(digits, count, threads)
+            bases, units = batch.bases, batch.factors * 2.0**digits.shifts
+            zeros = digits.offsets - digits.remainders / 2  # half of a row's bits are set
+            if is_scaled := len(listers[0].scales):
+                origins = self._decoder.origins(batch) + hope * self._decoder.product_error
+                bases, zeros = bases + batch.factors * origins, zeros + origins / 2.0**digits.shifts
+            asked = digits, zeros.astype(np.float32), count, threads
+            keys = listers[0].scan(*asked)
             for lister in listers[1:]:
-                keys = least_of([keys, lister.scan(digits, count, threads)], count)
+                keys = least_of([keys, lister.scan(*asked)], count)
             keys = np.sort(keys)
-            sums = (keys >> POSITION_BITS) - digits.offsets[:, None]
-            units = batch.factors * 2.0**digits.shifts
-            sums = sums + digits.remainders[:, None] / 2  # half of a row's bits are set
-            return batch.bases[:, None] + units[:, None] * sums, positions_in(keys)
+            totals = keys >> POSITION_BITS
+            sums = scaled_sums(totals) if is_scaled else totals - zeros[:, None]
+            return bases[:, None] + units[:, None] * sums, positions_in(keys)
 
         return _in_batches(scan, queries, size)
 
@@ -166,7 +173,7 @@ class GeneralScan:
             return _in_batches(
                 lambda batch: self._widen(batch, threads, segments, count), queries, size
             )
-        positions = self._shortlist(queries, segments, count, COARSE, threads)[1]
+        positions = self._shortlist(queries, segments, count, threads)[1]
         true = self._vectors.distances(queries.vectors, positions)
         distances, positions = self._nearest([(true, positions)])
         is_short = ~_is_long_enough(true, distances[:, -1], self._k, self._query.recall or 1)

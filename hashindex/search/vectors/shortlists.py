@@ -1,6 +1,7 @@
 """Lists the rows of one segment that the decoder puts nearest to each query.
 
-A hit is a key, `total << 40 | position`, so keys sort by estimate and then by age.
+A hit is a key, `total << 40 | position`, so keys sort by estimate and then by age. Where rows
+have scales, it has a grade in place of the total.
 """
 
 from weakref import finalize
@@ -19,7 +20,8 @@ from hashindex.store import masks
 POSITION_BITS = 40
 _SHARE_PLANES = 2**17  # the least work that is worth another thread
 _NO_NORMS = np.zeros((1, TOTAL_BITS, PLANE_WORDS), np.uint64)
-_NO_NORMS.flags.writeable = False
+_NO_SCALES = np.empty(0, np.float32)
+_NO_NORMS.flags.writeable = _NO_SCALES.flags.writeable = False
 
 _worked_out: dict[int, np.ndarray] = {}
 
@@ -44,19 +46,21 @@ class Shortlister:
         segment, self._start = selected.segment, selected.start
         self._planes, self._n_rows = segment.codes.planes, segment.n_rows
         self._allowed = masks.whole_mask(selected.mask, segment.n_rows)
-        if segment.norms:
+        self._norms, self.scales = _NO_NORMS, _NO_SCALES
+        if decoder.metric == "ip":
+            self.scales = segment.norms.values if segment.norms else _NO_SCALES
+        elif segment.norms and segment.norms.planes is not None:
             self._norms = segment.norms.planes
-        elif decoder.metric == "ip":
-            self._norms = _NO_NORMS
         else:
             self._norms = _norm_planes(segment.codes.packed, decoder)
 
-    def scan(self, digits: Digits, count: int, threads: int = 1) -> np.ndarray:
-        """The least keys of all the rows."""
+    def scan(self, digits: Digits, zeros: np.ndarray, count: int, threads: int) -> np.ndarray:
+        """The least keys of all the rows. Scales multiply what a total has over a query's zero."""
         planes, count = self._planes, min(count, self._n_rows)
 
         def scan_blocks(first: int, stop: int) -> np.ndarray:
-            keys = least_totals(planes, self._norms, self._allowed, first, stop, digits, count)
+            rows = planes, self._norms, self.scales, self._allowed
+            keys = least_totals(*rows, first, stop, digits, zeros, count)
             rekeyed = (keys >> 32 << POSITION_BITS) + (keys & 0xFFFFFFFF) + self._start
             return np.where(keys == NO_KEY, NO_KEY, rekeyed)
 

@@ -1,4 +1,7 @@
-"""The term that asymmetric scoring adds to each row, as numbers and as bit planes."""
+"""The term that asymmetric scoring adds to each row, as numbers and as bit planes.
+
+Under the inner product it is a factor, the row's scale, which has no planes.
+"""
 
 from dataclasses import dataclass
 from typing import Generic
@@ -16,12 +19,14 @@ from hashindex.store.output import Output
 @dataclass(frozen=True)
 class Norms(Generic[A]):
     values: A  # [row]
-    planes: A  # [block, plane, word]
+    planes: A | None  # [block, plane, word]
 
     @staticmethod
     def declare(array: Declare[A], manifest: Manifest, n_rows: int) -> "Norms[A] | None":
         if not manifest.has_norms:
             return None
+        if manifest.model and manifest.model.settings.get("metric") == "ip":
+            return Norms(array("scales", "float32", (n_rows,)), None)
         return Norms(
             array("norms", "uint16", (n_rows,)),
             array("norm_planes", "uint64", (-(-n_rows // BLOCK_ROWS), NORM_PLANES, PLANE_WORDS)),
@@ -35,6 +40,8 @@ class Norms(Generic[A]):
         """Transpose the written norms from `start`, the first row of a block."""
         from hashindex.kernels.vectors.weighted import slice_norms
 
+        if self.planes is None:
+            return
         for first, last in spans(stop, BATCH_BYTES // 4, start):
             planes = slice_norms(self.values.read_rows(first, last))
             output.write(self.planes, first // BLOCK_ROWS, planes)

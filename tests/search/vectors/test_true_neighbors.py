@@ -52,8 +52,9 @@ def stored(request, tmp_path_factory):
 @pytest.mark.parametrize("spread", [0, 0.4, 3, 90, 1e7])
 def test_the_scan_keeps_the_least_weighted_sums(n_bits, spread):
     from hashindex.kernels.hamming.planes import slice_into_planes
+    from hashindex.kernels.jit import read_only
     from hashindex.kernels.vectors.digits import list_digits
-    from hashindex.kernels.vectors.weighted import least_totals, slice_norms
+    from hashindex.kernels.vectors.weighted import least_totals, scaled_sums, slice_norms
     from hashindex.store import masks
 
     rng = np.random.default_rng(n_bits)
@@ -67,12 +68,21 @@ def test_the_scan_keeps_the_least_weighted_sums(n_bits, spread):
     sums = np.rint(weights / 2.0 ** digits.shifts[:, None]).astype(np.int64) @ bits.T
     totals = sums + (norms >> digits.shifts[:, None]) + digits.offsets[:, None]
     expected = np.sort((totals << 32 | np.arange(1300))[:, rows])
+    scales = read_only(np.float32(rng.lognormal(0, n_bits % 3 + 0.05, 1300) * (norms % 50 > 0)))
+    zeros = np.float32(digits.offsets + 0.3)
+    scanned = masks.mask_of(rows, 1300), 0, 3, digits, zeros
     for count in (1, 40, len(rows)):
-        keys = least_totals(
-            *(planes, slice_norms(norms), masks.mask_of(rows, 1300)),
-            *(0, 3, digits, count),
-        )
+        keys = least_totals(planes, slice_norms(norms), scales[:0], *scanned, count)
         assert np.array_equal(np.sort(keys), expected[:, :count])
+    products = scales * (np.float32(sums + digits.offsets[:, None]) - zeros[:, None])
+    every = np.sort(least_totals(planes, slice_norms(0 * norms), scales, *scanned, len(rows)))
+    assert (np.sort(every & 0xFFFFFFFF) == rows).all()
+    expected = np.take_along_axis(products, every & 0xFFFFFFFF, 1)
+    assert np.allclose(scaled_sums(every >> 32), expected, rtol=1e-4)
+    assert np.allclose(expected, np.sort(products[:, rows]), rtol=1e-4)
+    for count in (1, 40, 700):
+        keys = least_totals(planes, slice_norms(0 * norms), scales, *scanned, count)
+        assert np.array_equal(np.sort(keys), every[:, :count])
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -88,7 +98,9 @@ def test_asymmetric_distances_are_the_decoders(tmp_path, metric):
     )
     excess = model["decoder_scoring"][2] / scale**2
     if metric == "ip":
-        expected = -FEW @ decoded.T
+        mean = model["mean"][:]
+        scales = ((rows - mean) * (decoded - mean)).sum(1) / ((decoded - mean) ** 2).sum(1)
+        expected = -FEW @ (mean + scales[:, None] * (decoded - mean)).T
     else:
         queries = FEW / np.linalg.norm(FEW, axis=1, keepdims=True) if metric == "cosine" else FEW
         squares = true_distances(queries, decoded, "l2") ** 2 + excess
@@ -100,6 +112,26 @@ def test_asymmetric_distances_are_the_decoders(tmp_path, metric):
     errors = found.distances[:, :1500] - np.take_along_axis(expected, found.ids[:, :1500], 1)
     assert errors.std() < 0.3 * (expected - true_distances(FEW, rows, metric)).std()
     assert np.array_equal(index.search(FEW, 10, scoring="asymmetric").ids, found.ids[:, :10])
+
+
+def test_the_longest_rows_are_found_without_stored_vectors(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.float32(rng.normal(size=(20_000, 32)) * rng.lognormal(size=(20_000, 1)))
+    queries = np.float32(rng.normal(size=(200, 32)))
+    rows[-20:] *= 100  # longer than any that the codes are learned from
+    np.save(tmp_path / "first.npy", rows[:-500])
+    np.save(tmp_path / "added.npy", rows[-500:])
+    index = hi.build(tmp_path / "first.npy", tmp_path / "i.hx", metric="ip")
+    index.add(tmp_path / "added.npy")
+    distances = true_distances(queries, rows, "ip")
+    truth = distances.argsort()[:, :10]
+    found = index.search(queries, 100)
+    assert (found.ids[:, :, None] == truth[:, None]).any(axis=1).mean() > 0.95
+    assert np.allclose(found.distances[:, 0].mean(), distances.min(axis=1).mean(), rtol=0.2)
+    for target in (0.9, 0.99):
+        assert recall_of(index.search(queries, recall=target).ids, distances) >= target
+    index.compact()
+    assert np.array_equal(index.search(queries, 100).ids, found.ids)
 
 
 def test_decoding_beats_hamming_and_bae_beats_both(tmp_path):
