@@ -74,6 +74,9 @@ class ArrowSpool:
     def append(self, arrays: dict[int, Any]) -> None:
         import pyarrow as pa
 
+        if not arrays:
+            self._ends.append(self._ends[-1])
+            return
         batch = pa.RecordBatch.from_arrays(list(arrays.values()), list(map(str, arrays)))
         parts = [batch.schema.serialize(), batch.serialize()]
         if any(pa.types.is_dictionary(kind) or kind.num_fields for kind in batch.schema.types):
@@ -87,8 +90,9 @@ class ArrowSpool:
     def finish(self) -> list[dict[int, Any]]:
         import pyarrow as pa
 
+        def arrays(start: int, stop: int) -> dict[int, Any]:
+            batch = next(pa.ipc.open_stream(content[start:stop]))
+            return dict(zip(map(int, batch.schema.names), batch.columns, strict=True))
+
         content = pa.py_buffer(self._bytes.finish())
-        batches = (next(pa.ipc.open_stream(content[a:b])) for a, b in pairwise(self._ends))
-        return [
-            dict(zip(map(int, each.schema.names), each.columns, strict=True)) for each in batches
-        ]
+        return [arrays(start, stop) if stop > start else {} for start, stop in pairwise(self._ends)]

@@ -112,7 +112,8 @@ def _scan(
         own = Batch(batch.columns[: len(positions)], batch.place)
         return ids_in(batch, roles) if named else None, convert(own)
 
-    for names, part in in_parallel(partial(read, b) for b in table.batches(positions + named)):
+    tasks = (partial(read, batch) for batch in table.batches(positions + named))
+    for names, part in in_parallel(tasks, is_light=roles.holds == "hashes"):
         rows.append(part)
         n_rows += len(part)
         if named:

@@ -50,8 +50,9 @@ class Table(ABC):
         return [joined([part[i] for part in parts] or [self.head[i]]) for i in positions]
 
 
-def in_parallel(tasks: Iterable[Callable[[], Any]]) -> Iterator[Any]:
-    return run_tasks(tasks, min(thread_count(None), _MOST_THREADS))
+def in_parallel(tasks: Iterable[Callable[[], Any]], is_light: bool = False) -> Iterator[Any]:
+    """Light tasks run inline: their bytes would take longer to reach another core's cache."""
+    return run_tasks(tasks, 1 if is_light else min(thread_count(None), _MOST_THREADS))
 
 
 def rows_from(first: int, name: str) -> Callable[[int], str]:

@@ -45,19 +45,20 @@ class TextTable(Table):
         self.titles, self.head = form.titles, form.head
         self.is_untyped, self.has_decimal_commas = form.is_untyped, form.has_decimal_commas
         self.index_positions = [0] if any(self.titles) and not self.titles[0] else []
-        self._kept: list[dict[int, Any]] | None = None
+        self._kept: list[tuple[int, dict[int, Any]]] | None = None
         self._passed: Sequence[int] = ()
         self._flaws: dict[int, InputError] = {}  # of the columns that were kept
 
     def batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        spool, is_first = ArrowSpool(), self._kept is None
-        for parsed in in_parallel(self._tasks()):
+        spool, sizes = ArrowSpool(), []
+        is_list = self.is_untyped and len(self.titles) == 1
+        for parsed in in_parallel(self._tasks(), is_light=is_list):
             batch, others = self._split(parsed, positions)
-            if is_first:
-                spool.append(others)
+            sizes.append(parsed.n_rows)
+            spool.append(others if self._kept is None else {})
             yield batch
-        if is_first:
-            self._kept, self._passed = spool.finish(), positions
+        if self._kept is None:
+            self._kept, self._passed = [*zip(sizes, spool.finish(), strict=True)], positions
 
     def batch_of(self, block: Block, positions: Sequence[int]) -> Batch:
         """Other lines, read in this table's form."""
@@ -75,10 +76,8 @@ class TextTable(Table):
             raise self._flaws[position]
         if not set(positions).isdisjoint(self._passed):
             return super().columns(positions)
-        return [
-            joined([part.get(i, pa.nulls(len(part[-1]))) for part in self._kept or ()])
-            for i in positions
-        ]
+        kept = self._kept or ()
+        return [joined([_column(part, i, n_rows) for n_rows, part in kept]) for i in positions]
 
     def _split(self, parsed: Any, positions: Sequence[int]) -> tuple[Batch, dict[int, Any]]:
         columns = self._form.by_position(parsed.columns)
@@ -87,10 +86,9 @@ class TextTable(Table):
             # A lone column of hashes can do without the others, and is checked by its own values.
             if position in self._flaws and (len(positions) > 1 or not self._purpose.has_rows):
                 raise self._flaws[position]
-        absent = pa.nulls(parsed.n_rows)
-        wanted = [columns.get(position, absent) for position in positions]
+        wanted = [_column(columns, position, parsed.n_rows) for position in positions]
         others = {i: column for i, column in columns.items() if i not in positions}
-        return Batch(wanted, parsed.place), others | {-1: absent}
+        return Batch(wanted, parsed.place), others
 
     def _tasks(self) -> Iterator[Any]:
         """Small shards are parsed together, since each task has a fixed cost."""
@@ -121,6 +119,11 @@ class TextTable(Table):
                     raise InputError(f"{first.name} and {self._first.name} differ in format")
                 require_same_titles(first.name, form.titles, self.titles)
             yield from ((form, block) for block in chain([first.after(form.heading)], blocks))
+
+
+def _column(columns: dict[int, Any], position: int, n_rows: int) -> Any:
+    """A block of JSON lines may lack a key."""
+    return columns[position] if position in columns else pa.nulls(n_rows)
 
 
 def _joined(parts: list[Block]) -> Block:
