@@ -26,6 +26,12 @@ def whole_number(value: Any, name: str, least: int, most: int | None = None) -> 
     return number
 
 
+def real_number(value: Any, name: str, least: float, most: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+        raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+    return float(value)
+
+
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     """The choice that `value` names, in any letter case."""
     if isinstance(value, str) and (choice := value.lower()) in choices:

@@ -8,8 +8,8 @@ import numpy as np
 
 from hashindex.hashers.space import Space, pull_in
 from hashindex.hashers.training import Training
-from hashindex.learning.alternation import Alternation, RowStep, Sums, add_up
-from hashindex.learning.anchors import Anchors
+from hashindex.learning.alternation import Alternation, Rounds, RowStep, Sums, add_up
+from hashindex.learning.anchors import Anchors, Neighborhoods
 from hashindex.learning.pca import Subspace
 from hashindex.learning.rotation import random_rotation
 from hashindex.runtime.blas import serial_blas
@@ -17,9 +17,9 @@ from hashindex.runtime.cluster import run_on
 from hashindex.runtime.threads import spans
 from hashindex.sources.source import Source
 
-_ROUNDS = 10
 _STREAMED_ROUNDS = 3
 _TASK_ROWS = 32_768
+_SIMILAR_BYTES = 2**15  # for each anchor that a row is similar to, over a block of rows
 
 
 def principal_start(training: Training) -> np.ndarray:
@@ -34,21 +34,22 @@ def alternate(
     subspace: Subspace,
     start: np.ndarray,
     anchor_kind: type[Anchors],
-    n_anchors: int,
-    orthogonal: bool,
+    sizes: Neighborhoods,
+    rounds: Rounds,
     most_rows: int | None = None,
 ) -> Alternation:
     """Run the rounds from the hyperplanes `start`, on at most `most_rows` of the sample."""
     rows, row_numbers = subspace.rows, training.row_numbers
-    n_anchors, (width, n_bits) = min(n_anchors, len(rows)), start.shape
+    n_anchors, (width, n_bits) = min(sizes.n_anchors, len(rows)), start.shape
     sums_bytes = 8 * n_bits * (n_anchors + n_bits + width) + 8 * width**2
-    job = training.job_within(sums_bytes * 3 + 8 * n_anchors * width, sums_bytes * 3)
-    anchors = anchor_kind(rows, row_numbers, n_anchors, job)
+    anchors_bytes = n_anchors * (8 * width + int(_SIMILAR_BYTES * sizes.similar_share))
+    job = training.job_within(sums_bytes * 3 + anchors_bytes, sums_bytes * 3)
+    anchors = anchor_kind(rows, row_numbers, sizes._replace(n_anchors=n_anchors), job)
     if most_rows is not None and most_rows < len(rows):
         chosen = job.choose(len(rows), most_rows)
         rows, row_numbers = rows[chosen], row_numbers[chosen]
-    alternation = Alternation(anchors, start, orthogonal, job)
-    for _ in alternation.rounds_in_memory(rows, row_numbers, _ROUNDS, training.spare_bytes // 3):
+    alternation = Alternation(anchors, start, rounds, job)
+    for _ in alternation.rounds_in_memory(rows, row_numbers, training.spare_bytes // 3):
         pass
     if training.streamed:
         _stream_rounds(alternation, subspace.axes, replace(training, job=job))

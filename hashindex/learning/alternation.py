@@ -1,6 +1,6 @@
 """ASH's alternating minimisation.
 
-    ‖B Zᵀ − r S‖² + ‖B − C Z‖² + λ‖B − X W‖² + λ‖Z − A R‖²
+    ‖B Zᵀ − r S‖² + ‖B − C Z‖² + λ‖B − X W‖² + β‖Z − A R‖²
 
 X holds the rows and A the anchors; B and Z are their ±1 codes of r bits, and W and R their hash
 functions. Rows of B are independent of each other, and every other step needs only sums over rows,
@@ -20,9 +20,17 @@ from hashindex.learning.job import Job, block_rows
 from hashindex.learning.rotation import procrustes, signs
 from hashindex.learning.sparse import SparseRows, improve_bits, without_diagonal
 
-QUANTISATION_WEIGHT = 100  # the paper's λ and β
 _RIDGE = 1e-4  # of the mean variance
 _GRID = 2.0**-16
+
+
+class Rounds(NamedTuple):
+    """How to alternate."""
+
+    n_rounds: int
+    row_weight: float  # λ
+    anchor_weight: float  # β
+    orthogonal: bool  # whether W and R are held orthonormal
 
 
 class Sums(NamedTuple):
@@ -52,6 +60,7 @@ class RowStep:
     anchor_bits: np.ndarray
     anchor_gram: np.ndarray
     weights: np.ndarray
+    row_weight: float
     first_pass: bool
 
     @property
@@ -66,7 +75,7 @@ class RowStep:
         projections = rows @ self.weights
         bits = signs(projections) if bits is None else bits
         linear = n_bits * ties.similar.times(self.anchor_bits)
-        linear += ties.coefficients.times(self.anchor_bits) + QUANTISATION_WEIGHT * projections
+        linear += ties.coefficients.times(self.anchor_bits) + self.row_weight * projections
         improve_bits(bits, linear, self.anchor_gram)
         ties_bits = _on_grid(ties.coefficients.transposed_times(bits, n_anchors))
         ties_bits += n_bits * ties.similar.transposed_times(bits, n_anchors)
@@ -101,31 +110,35 @@ class _Regression:
 class Alternation:
     """The variables other than B. A round is a `row_step` on every block, then `finish_round`."""
 
-    def __init__(self, anchors: Anchors, start: np.ndarray, orthogonal: bool, job: Job) -> None:
-        self.anchors, self._orthogonal, self._job = anchors, orthogonal, job
+    def __init__(self, anchors: Anchors, start: np.ndarray, rounds: Rounds, job: Job) -> None:
+        self.anchors, self._rounds, self._job = anchors, rounds, job
         self.weights = self.anchor_weights = start  # W and R
         self.anchor_bits = signs(job.product(anchors.rows, start))  # Z
-        self._fit_anchors = _Regression(job.correlation(anchors.rows, anchors.rows), orthogonal)
+        gram = job.correlation(anchors.rows, anchors.rows)
+        self._fit_anchors = _Regression(gram, rounds.orthogonal)
 
     def row_step(self, first_pass: bool) -> RowStep:
         gram = without_diagonal(self._job.correlation(self.anchor_bits, self.anchor_bits))
-        return RowStep(self.anchors, self.anchor_bits, gram, self.weights, first_pass)
+        return RowStep(
+            self.anchors, self.anchor_bits, gram, self.weights, self._rounds.row_weight, first_pass
+        )
 
     def finish_round(self, sums: Sums) -> None:
         if np.ndim(sums.rows_rows):
-            self._fit_rows = _Regression(sums.rows_rows, self._orthogonal)
+            self._fit_rows = _Regression(sums.rows_rows, self._rounds.orthogonal)
             self._coupling = _off_diagonal(sums.coupling)
         self.weights = self._fit_rows(sums.rows_bits, self.weights)
-        linear = QUANTISATION_WEIGHT * self._job.product(self.anchors.rows, self.anchor_weights)
+        linear = self._job.product(self.anchors.rows, self.anchor_weights)
+        linear *= self._rounds.anchor_weight
         linear += sums.ties_bits
         improve_bits(self.anchor_bits, linear, without_diagonal(sums.bits_bits), self._coupling)
         correlation = self._job.correlation(self.anchors.rows, self.anchor_bits)
         self.anchor_weights = self._fit_anchors(correlation, self.anchor_weights)
 
     def rounds_in_memory(
-        self, rows: np.ndarray, row_numbers: np.ndarray, count: int, spare_bytes: int
+        self, rows: np.ndarray, row_numbers: np.ndarray, spare_bytes: int
     ) -> Iterator[np.ndarray]:
-        """Run rounds on a sample, and yield B, packed, after each.
+        """Run the rounds on a sample, and yield B, packed, after each.
 
         Ties are kept while they fit in `spare_bytes`, and are otherwise computed again.
         """
@@ -145,7 +158,7 @@ class Alternation:
             codes[block] = np.packbits(bits > 0, axis=1)
             return sums
 
-        for round_number in self._job.steps("alternating", count):
+        for round_number in self._job.steps("alternating", self._rounds.n_rounds):
             step = self.row_step(first_pass=round_number == 0)
             self.finish_round(add_up(self._job.map(visit, len(rows), step.block_rows)))
             yield codes

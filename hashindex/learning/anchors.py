@@ -10,8 +10,14 @@ from hashindex.learning.job import Job
 from hashindex.learning.neighbors import Nearest, nearest, squared_norms, without_self
 from hashindex.learning.sparse import SparseRows
 
-_CODING_ANCHORS = 16
-LASSO_PENALTY = 0.05  # of a row's largest correlation
+
+class Neighborhoods(NamedTuple):
+    """How many anchors there are, and how many of them a row is tied to."""
+
+    n_anchors: int
+    similar_share: float  # of the anchors, for an average row
+    n_coding_anchors: int = 0  # the nearest, over which a row's lasso is solved
+    lasso_penalty: float = 0  # as a share of the row's largest correlation
 
 
 class Ties(NamedTuple):
@@ -22,13 +28,14 @@ class Ties(NamedTuple):
 class Anchors:
     """Random rows of the sample. Two rows are similar when they are nearer than `threshold`."""
 
-    SIMILAR_SHARE = 500 / 60_000  # the paper's 500 neighbours among CIFAR-10's rows
     BY_PRODUCT = False
 
-    def __init__(self, rows: np.ndarray, row_numbers: np.ndarray, count: int, job: Job) -> None:
-        chosen = job.choose(len(rows), count)
+    def __init__(
+        self, rows: np.ndarray, row_numbers: np.ndarray, sizes: Neighborhoods, job: Job
+    ) -> None:
+        self._sizes, chosen = sizes, job.choose(len(rows), sizes.n_anchors)
         self.rows, self.row_numbers = rows[chosen], row_numbers[chosen]
-        self._n_similar = max(1, round(len(chosen) * self.SIMILAR_SHARE))
+        self._n_similar = max(1, round(len(chosen) * sizes.similar_share))
         self._references = References.of(self.rows, by_product=self.BY_PRODUCT)
         if not self.BY_PRODUCT:
             distances, _ = nearest(job.subsample(rows, 1024), self.rows, self._n_similar + 1, job)
@@ -43,20 +50,19 @@ class Anchors:
         self._references = References.of(self.rows, by_product=self.BY_PRODUCT)
 
     def tie(self, rows: np.ndarray, row_numbers: np.ndarray) -> Ties:
-        found = Nearest(rows, min(_CODING_ANCHORS + 1, len(self.rows)))
+        found = Nearest(rows, min(self._sizes.n_coding_anchors + 1, len(self.rows)))
         bounds = (squared_norms(rows) - self.threshold**2) / 2
         similar = found.meet_and_list(self._references, bounds)
         _, neighbors = found.result()
         neighbors = without_self(neighbors, self.row_numbers[neighbors] == row_numbers[:, None])
         coefficients = np.empty(neighbors.shape, np.float32)
-        solve_lassos(rows, self.rows, neighbors, LASSO_PENALTY, coefficients)
+        solve_lassos(rows, self.rows, neighbors, self._sizes.lasso_penalty, coefficients)
         return Ties(similar, SparseRows.even(neighbors, coefficients))
 
 
 class ProductAnchors(Anchors):
     """AIBC's ties: a row is similar to the anchors of largest inner product, and C is zero."""
 
-    SIMILAR_SHARE = 0.05
     BY_PRODUCT = True
 
     def tie(self, rows: np.ndarray, row_numbers: np.ndarray) -> Ties:

@@ -10,10 +10,7 @@ from hashindex.learning.job import Job
 from hashindex.learning.neighbors import Nearest, squared_norms
 from hashindex.runtime.threads import spans
 
-_CUTOFF_QUANTILE = 0.02
 _BLOCK_ROWS = 512
-_STEPS = 200
-_RATE = 0.02
 _SHARPNESS = 2.0  # the deviation of the first projections
 
 
@@ -29,11 +26,11 @@ def squared_distances(rows: np.ndarray) -> np.ndarray:
     return np.maximum(norms[:, None] + norms - 2 * (rows @ rows.T), 0)
 
 
-def density_cutoff(rows: np.ndarray, job: Job) -> float:
+def density_cutoff(rows: np.ndarray, quantile: float, job: Job) -> float:
     some = job.subsample(rows, 1024)
     pairs = squared_distances(some)[np.triu_indices(len(some), 1)]
     pairs = pairs[pairs > 1e-5]  # copies of a row say nothing about the scale
-    return float(np.sqrt(np.quantile(pairs, _CUTOFF_QUANTILE))) if len(pairs) else 1.0
+    return float(np.sqrt(np.quantile(pairs, quantile))) if len(pairs) else 1.0
 
 
 def find_peaks(rows: np.ndarray, n_centres: int, cutoff: float, job: Job) -> Peaks:
@@ -101,11 +98,13 @@ def distance_gradient(centres: np.ndarray, targets: np.ndarray, weights: np.ndar
     return centres.T @ (2 * (errors @ bits) * (1 - bits**2))
 
 
-def fit_centres(centres: np.ndarray, start: np.ndarray, job: Job) -> np.ndarray:
+def fit_centres(
+    centres: np.ndarray, start: np.ndarray, n_steps: int, rate: float, job: Job
+) -> np.ndarray:
     """Hyperplanes whose Hamming distances follow the centres' Euclidean ones."""
     weights = start * (_SHARPNESS / max(float(np.sqrt(np.mean((centres @ start) ** 2))), 1e-4))
     targets = target_distances(centres, start.shape[1])
-    descent = Adam([weights], [_RATE * float(np.sqrt(np.mean(weights**2)))], _STEPS)
-    for _ in job.steps("fitting centres", _STEPS):
+    descent = Adam([weights], [rate * float(np.sqrt(np.mean(weights**2)))], n_steps)
+    for _ in job.steps("fitting centres", n_steps):
         descent.step([distance_gradient(centres, targets, weights)])
     return weights

@@ -253,6 +253,30 @@ def test_clusters_follow_shapes_that_distances_miss():
     assert clusters.map > itq.map + 0.03
 
 
+@pytest.mark.parametrize(
+    ("name", "parameter", "value"),
+    [
+        ("ash-paper", "n_rounds", np.int64(2)),
+        ("ash-paper", "row_weight", 1),
+        ("ash-paper", "anchor_weight", np.float32(1e4)),
+        ("ash-paper", "similar_share", 0.1),
+        ("ash-paper", "n_coding_anchors", 2),
+        ("ash-paper", "lasso_penalty", 1),
+        ("dph-paper", "cutoff_quantile", 0.3),
+        ("dph-paper", "n_steps", 5),
+        ("dph-paper", "learning_rate", 0.2),
+    ],
+)
+def test_each_of_the_papers_parameters_counts_and_is_stored(name, parameter, value):
+    hasher = new(name, n_bits=21, **{parameter: value}).fit(VECTORS)
+    assert arrays(hasher)["weights"] != arrays(fitted(name))["weights"]
+    settings, model = export_model(hasher)
+    settings = json.loads(json.dumps(settings))
+    assert import_model(settings, model).get_params()[parameter] == value
+    del settings["params"][parameter]  # as in a model of 0.1.0
+    assert import_model(settings, model).get_params() == fitted(name).get_params()
+
+
 def test_two_sided_codes_differ_by_side_and_still_retrieve():
     hasher = hi.ASH(16, objective="paper", two_sided=True, n_anchors=200).fit(VECTORS)
     hasher = import_model(*export_model(hasher))
@@ -276,6 +300,13 @@ def test_two_sided_codes_differ_by_side_and_still_retrieve():
         (hi.ASH(orthogonal="no"), "True or False"),
         (hi.ASH(objective="paper", hidden_units=8), "no hidden units"),
         (hi.ASH(objective="clusters", train_size="all"), "do not apply"),
+        (hi.ASH(objective="clusters", n_rounds=3), "leave out n_rounds"),
+        (hi.ASH(n_rounds=0), "n_rounds must be at least 1"),
+        (hi.ASH(row_weight=-1), "row_weight must be a number from 0"),
+        (hi.ASH(anchor_weight=np.nan), "anchor_weight must be a number"),
+        (hi.ASH(similar_share=500), "similar_share must be a number from 0 to 0.5"),
+        (hi.ASH(n_coding_anchors=65), "limit is 64"),
+        (hi.DPH(cutoff_quantile="2%"), "cutoff_quantile must be a number"),
         (hi.ASH(2048, hidden_units=8), "do not apply"),
     ],
 )

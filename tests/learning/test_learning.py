@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hashindex.learning import density
-from hashindex.learning.alternation import QUANTISATION_WEIGHT, Alternation
-from hashindex.learning.anchors import LASSO_PENALTY, Anchors
+from hashindex.learning.alternation import Alternation, Rounds
+from hashindex.learning.anchors import Anchors, Neighborhoods
 from hashindex.learning.graph import neighbor_graph
 from hashindex.learning.job import Job
 from hashindex.learning.neighbors import nearest
@@ -67,52 +67,64 @@ def test_principal_axes_equal_the_singular_vectors(width, job):
 
 
 @pytest.mark.parametrize("width", [2, 9, 40])  # the first two have more atoms than dimensions
-def test_sparse_codes_meet_the_lassos_optimality_conditions(width, job):
+@pytest.mark.parametrize(("size", "share"), [(16, 0.05), (1, 0.5), (64, 0.01)])
+def test_sparse_codes_meet_the_lassos_optimality_conditions(width, size, share, job):
     rows = sample(400, width)
     rows[:40] = rows[40:80]
-    anchors = Anchors(rows, np.arange(400), 150, job)
+    anchors = Anchors(rows, np.arange(400), Neighborhoods(150, 0.01, size, share), job)
     coefficients = anchors.tie(rows, np.arange(400)).coefficients
-    chosen, values = coefficients.columns.reshape(400, 16), coefficients.values.reshape(400, 16)
+    chosen, values = coefficients.columns.reshape(400, -1), coefficients.values.reshape(400, -1)
     gaps = distances(rows, anchors.rows)
     gaps[anchors.row_numbers, np.arange(150)] = np.inf  # a row never codes itself
-    assert np.allclose(np.take_along_axis(gaps, chosen, 1), np.sort(gaps)[:, :16], atol=1e-3)
+    assert np.allclose(np.take_along_axis(gaps, chosen, 1), np.sort(gaps)[:, :size], atol=1e-3)
     for row, atoms, code in zip(rows, anchors.rows[chosen].astype(float), values, strict=True):
-        penalty = LASSO_PENALTY * np.abs(atoms @ row).max()
+        penalty = share * np.abs(atoms @ row).max()
         pull = atoms @ (row - code @ atoms) / penalty
         assert np.abs(pull).max() <= 1.005
         assert np.allclose(pull[code != 0], np.sign(code[code != 0]), atol=1e-3)
 
 
-def test_similarity_is_the_thresholded_distance(job):
+@pytest.mark.parametrize(("share", "least", "most"), [(1 / 120, 0.005, 0.03), (0.5, 0.4, 0.6)])
+def test_similarity_is_the_thresholded_distance(share, least, most, job):
     rows = sample(700, 9)
-    anchors = Anchors(rows, np.arange(700), 333, job)
+    anchors = Anchors(rows, np.arange(700), Neighborhoods(333, share, 16, 0.05), job)
     similar = dense(anchors.tie(rows, np.arange(700)).similar, 333)
     assert np.array_equal(similar, distances(rows, anchors.rows) < anchors.threshold)
-    assert 0.005 < similar.mean() < 0.03
+    assert least < similar.mean() < most
 
 
-@pytest.mark.parametrize(("n_bits", "orthogonal"), [(5, True), (12, True), (35, True), (5, False)])
-def test_ashs_objective_never_rises(n_bits, orthogonal, job):
+@pytest.mark.parametrize(
+    ("n_bits", "rounds"),
+    [
+        *((n_bits, Rounds(10, 100, 100, True)) for n_bits in (5, 12, 35)),
+        (5, Rounds(10, 100, 100, False)),
+        (5, Rounds(4, 0.5, 1e5, True)),
+        (5, Rounds(4, 1e4, 0, True)),
+    ],
+)
+def test_ashs_objective_never_rises(n_bits, rounds, job):
     rows, numbers = sample(2500, 12), np.arange(2500)
-    anchors = Anchors(rows, numbers, 240, job)
+    anchors = Anchors(rows, numbers, Neighborhoods(240, 1 / 120, 16, 0.05), job)
     similar, coefficients = (dense(tie, 240) for tie in anchors.tie(rows, numbers))
-    state = Alternation(anchors, random_rotation(12, n_bits, job), orthogonal, job)
+    state = Alternation(anchors, random_rotation(12, n_bits, job), rounds, job)
 
     def objective(bits):
         anchor_bits = state.anchor_bits.astype(np.float64)
         return (
             np.sum((bits @ anchor_bits.T - n_bits * similar) ** 2)
             + np.sum((bits - coefficients @ anchor_bits) ** 2)
-            + QUANTISATION_WEIGHT * np.sum((bits - rows @ state.weights) ** 2)
-            + QUANTISATION_WEIGHT * np.sum((anchor_bits - anchors.rows @ state.anchor_weights) ** 2)
+            + rounds.row_weight * np.sum((bits - rows @ state.weights) ** 2)
+            + rounds.anchor_weight
+            * np.sum((anchor_bits - anchors.rows @ state.anchor_weights) ** 2)
         )
 
     values = [objective(np.sign(rows @ state.weights).astype(np.float64))]
-    for codes in state.rounds_in_memory(rows, numbers, 10, 2**30):
+    for codes in state.rounds_in_memory(rows, numbers, 2**30):
         values.append(objective(np.unpackbits(codes, axis=1, count=n_bits) * 2.0 - 1))
     assert np.diff(values).max() <= 1e-8 * values[0]
     assert values[-1] < values[1] < values[0]
-    if orthogonal:
+    assert len(values) == 1 + rounds.n_rounds
+    if rounds.orthogonal:
         assert np.allclose(np.linalg.svd(state.weights, compute_uv=False), 1, atol=1e-4)
 
 
@@ -140,7 +152,7 @@ def test_dphs_gradient_matches_finite_differences_and_its_descent_lowers_the_los
 
     expected = finite_differences(loss, weights, 1e-6)
     assert np.allclose(density.distance_gradient(centres, targets, weights), expected, atol=1e-5)
-    assert loss(density.fit_centres(centres, weights, job)) < 0.6 * loss()
+    assert loss(density.fit_centres(centres, weights, 200, 0.02, job)) < 0.6 * loss()
 
 
 def test_the_ranking_gradient_matches_finite_differences(job):
@@ -187,7 +199,7 @@ def test_density_peaks_separate_two_interleaved_arcs(job):
     points = np.c_[np.cos(angles), np.sin(angles)]
     points = np.where(arc[:, None], [1, 0.5] - points, points) + job.rng.normal(0, 0.04, (1200, 2))
     points = points.astype(np.float32)
-    peaks = density.find_peaks(points, 2, density.density_cutoff(points, job), job)
+    peaks = density.find_peaks(points, 2, density.density_cutoff(points, 0.02, job), job)
     assert np.array_equal(arc[peaks.centres][peaks.clusters], arc)
     nearest_centre = distances(points, points[peaks.centres]).argmin(axis=1)
     assert not np.array_equal(nearest_centre, peaks.clusters)  # which k-means could not do

@@ -8,7 +8,7 @@ from hashindex.hashers.encoders import Model, through_mean
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
 
-_ANCHORS = 4_096
+_ANCHORS, _SIMILAR_SHARE = 4_096, 0.05
 
 
 class AIBC(Hasher):
@@ -23,10 +23,13 @@ class AIBC(Hasher):
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.hashers.passes import alternate
-        from hashindex.learning.anchors import ProductAnchors
+        from hashindex.learning.alternation import Rounds
+        from hashindex.learning.anchors import Neighborhoods, ProductAnchors
         from hashindex.learning.rotation import itq_hyperplanes
 
         subspace = training.subspace()
         start = itq_hyperplanes(subspace, training.n_bits, training.job)
-        learned = alternate(training, subspace, start, ProductAnchors, _ANCHORS, orthogonal=False)
+        sizes = Neighborhoods(_ANCHORS, _SIMILAR_SHARE)
+        rounds = Rounds(n_rounds=10, row_weight=100, anchor_weight=100, orthogonal=False)
+        learned = alternate(training, subspace, start, ProductAnchors, sizes, rounds)
         return through_mean(subspace.axes @ learned.weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hashindex.hashers.encoders import Model, through_mean
 from hashindex.hashers.refined import RefinedHasher
-from hashindex.validation import whole_number
+from hashindex.validation import real_number, whole_number
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
@@ -30,6 +30,9 @@ class DPH(RefinedHasher):
         hidden_units: Rectified units that bend the hyperplanes, which raises recall and slows
             encoding. By default 256 under 128 bits, and otherwise none.
         n_centres: How many density peaks to fit; at most one for each row.
+        cutoff_quantile: A row's density counts the rows within this quantile of all distances.
+        n_steps: The steps of the descent on the centres.
+        learning_rate: Adam's rate in that descent, as a share of a typical weight.
 
     Example:
         >>> import hashindex as hi, numpy as np
@@ -39,10 +42,16 @@ class DPH(RefinedHasher):
     """
 
     n_centres: int = 256
+    cutoff_quantile: float = 0.02
+    n_steps: int = 200
+    learning_rate: float = 0.02
 
     def _check_params(self) -> None:
         super()._check_params()
         self.n_centres = whole_number(self.n_centres, "n_centres", 2, 2048)
+        self.cutoff_quantile = real_number(self.cutoff_quantile, "cutoff_quantile", 0, 1)
+        self.n_steps = whole_number(self.n_steps, "n_steps", 1)
+        self.learning_rate = real_number(self.learning_rate, "learning_rate", 0, 10)
 
     def _learn(self, training: "Training") -> Model:
         from hashindex.learning.rotation import itq_hyperplanes
@@ -60,5 +69,6 @@ class DPH(RefinedHasher):
 
         job = training.job
         rows = job.subsample(subspace.rows, _DENSITY_ROWS)
-        peaks = find_peaks(rows, self.n_centres, density_cutoff(rows, job), job)
-        return fit_centres(rows[peaks.centres], start, job)
+        cutoff = density_cutoff(rows, self.cutoff_quantile, job)
+        peaks = find_peaks(rows, self.n_centres, cutoff, job)
+        return fit_centres(rows[peaks.centres], start, self.n_steps, self.learning_rate, job)
