@@ -74,8 +74,13 @@ def _list_option(*names: str, item: click.ParamType, **settings: Any) -> options
 @_list_option("--bits", item=click.IntRange(1), metavar="N,...", help="The code lengths to try.")
 @click.option("--metric", type=options.choice("l2", "cosine", "ip"), help="[default: l2]")
 @options.scoring
-@click.option("--labels", metavar="FILE[:COLUMN]", help="The class of each row of SOURCE.")
-@click.option("--query-labels", metavar="FILE[:COLUMN]", help="The class of each query.")
+@click.option(
+    "--labels",
+    metavar="FILE[:COLUMN]",
+    help="The class of each row of SOURCE; or several, as lists or a matrix of 0s and 1s.",
+)
+@click.option("--query-labels", metavar="FILE[:COLUMN]", help="The same for each query.")
+@click.option("--label-separator", metavar="TEXT", help="Splits labels such as sky|sea.")
 @click.option(
     "--neighbors",
     metavar="FILE[:ARRAY]",
@@ -120,7 +125,7 @@ def evaluate(context: click.Context, **given: Any) -> None:
 
     Without QUERIES, random rows of SOURCE are held out. R10@100 is the share of a query's 10 true
     neighbours among its first 100 results. MAP, precision (P) and the figures within the radius
-    count rows of the query's class as hits where there are labels, and otherwise true neighbours.
+    count rows that share a label with the query as hits, or without labels true neighbours.
 
     `evaluate --index INDEX QUERIES` trains nothing. For each target it prints the recall that INDEX
     gives on QUERIES, its standard error, and the queries a second in a batch and one at a time.

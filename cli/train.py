@@ -41,7 +41,7 @@ def train(
 ) -> None:
     """Learn codes for the vectors in SOURCE, and write the file HASHER.
 
-    encode and build --hasher then give the same codes from it, on any machine.
+    encode and build --hasher then give the same codes from that file.
     """
     from hashindex.hashers.choice import default_method
     from hashindex.hashers.model_file import hasher_path, require_writable

@@ -10,8 +10,9 @@ import numpy as np
 import hashindex as hi
 from benchmarks import datasets
 from benchmarks.timing import timed
+from hashindex.evaluation.labels import Listed, relevance
 from hashindex.evaluation.trial import Trial
-from hashindex.evaluation.truth import exact_neighbors, number_labels
+from hashindex.evaluation.truth import exact_neighbors
 from hashindex.hashers import registry
 from hashindex.hashers.refined import RefinedHasher
 from hashindex.learning.job import Job
@@ -100,7 +101,7 @@ def _trial(name):
     pairs = exact_neighbors(source, queries, 10, data.metric, 2**26, job)
     labels = None
     if data.base_labels is not None:
-        labels = number_labels(data.query_labels, data.base_labels)
+        labels = relevance(Listed(data.query_labels), Listed(data.base_labels))
     return Trial(source, queries, labels, pairs, 10, 2**26, "1G", job), data.metric
 
 

@@ -10,12 +10,14 @@ from hashindex.errors import InputError, LimitError
 from hashindex.evaluation import truth
 from hashindex.evaluation.entrants import as_list, entrants
 from hashindex.evaluation.holdout import Remainder
+from hashindex.evaluation.labels import read_labels, relevance
 from hashindex.evaluation.rankings import ASYMMETRIC_LEVELS
 from hashindex.evaluation.results import Evaluation, Score
 from hashindex.evaluation.trial import Trial
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.space import widened
 from hashindex.learning.job import Job
+from hashindex.learning.relevance import Labels
 from hashindex.runtime.interrupts import run_interruptibly
 from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, format_size, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
@@ -40,6 +42,7 @@ def evaluate(
     scoring: str | None = None,
     labels: Any = None,
     query_labels: Any = None,
+    label_separator: str | None = None,
     neighbors: Any = None,
     neighbors_array: str | None = None,
     n_neighbors: int | None = None,
@@ -62,8 +65,10 @@ def evaluate(
         metric: "l2", "cosine" or "ip". By default that of the hashers, or else "l2".
         scoring: "hamming" or "asymmetric", as in `Index.search`. By default each method is ranked
             as its index would be.
-        labels, query_labels: A class for each row and query. Precision and MAP then count rows of
-            the query's class as hits, and otherwise its true neighbours.
+        labels, query_labels: A class for each row and query; or several, as a list for each or as
+            a matrix of 0s and 1s with a column for each label. Precision and MAP then count rows
+            that share a label with the query as hits, and otherwise its true neighbours.
+        label_separator: Splits labels that are text, such as "sky|sea", into several.
         neighbors: Each query's nearest row numbers, nearest first, as a matrix or a path. By
             default they are found by exact search.
         neighbors_array: The name of that matrix, in a file of several.
@@ -119,7 +124,7 @@ def evaluate(
             "more than max_memory leaves; give fewer queries or raise max_memory"
         )
 
-    classes = _classes(labels, query_labels, source.n_rows, n_queries, held)
+    classes = _classes(labels, query_labels, label_separator, source.n_rows, n_queries, held)
     vectors = queries.read(0, n_queries) if held is None else source.take(held, half_budget)
     widened(vectors, unit, held, "query" if held is None else "row")  # refuses zero vectors
 
@@ -135,8 +140,8 @@ def evaluate(
         return [trial.score(name, hasher, scoring, depths, radius) for name, hasher in hashers]
 
     scores = run_interruptibly(score_all, progress)
-    relevance = "neighbors" if classes is None else "labels"
-    return Evaluation(scores, relevance, metric, base.n_rows, n_queries, n_neighbors, radius)
+    hits = "neighbors" if classes is None else "labels"
+    return Evaluation(scores, hits, metric, base.n_rows, n_queries, n_neighbors, radius)
 
 
 def _shared_intake(hashers: list[Hasher], source: Source, metric: str) -> Intake:
@@ -171,18 +176,23 @@ def _open_queries(queries: Any, source: Source) -> Source:
 
 
 def _classes(
-    labels: Any, query_labels: Any, n_rows: int, n_queries: int, held: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray] | None:
+    labels: Any,
+    query_labels: Any,
+    separator: str | None,
+    n_rows: int,
+    n_queries: int,
+    held: np.ndarray | None,
+) -> Labels | None:
     if labels is None and query_labels is None:
+        refuse_unused("without labels", label_separator=separator)
         return None
     if labels is None or (held is None and query_labels is None):
         raise InputError("rows and queries both need classes; give labels and query_labels")
-    of_rows = truth.read_labels(labels, "labels", n_rows)
+    if separator is not None and not (isinstance(separator, str) and separator):
+        raise InputError(f'label_separator must be text such as "|", not {separator!r}')
+    of_rows = read_labels(labels, "labels", n_rows, separator)
     if held is None:
-        of_queries = truth.read_labels(query_labels, "query_labels", n_queries)
-    else:
-        of_queries, of_rows = of_rows[held], np.delete(of_rows, held)
-    classes = truth.number_labels(of_queries, of_rows)
-    if not np.isin(*classes).any():
-        raise InputError("no row has the label of any query; check that the labels are classes")
-    return classes
+        return relevance(read_labels(query_labels, "query_labels", n_queries, separator), of_rows)
+    is_held = np.zeros(n_rows, bool)
+    is_held[held] = True
+    return relevance(of_rows.where(is_held), of_rows.where(~is_held))

@@ -11,11 +11,11 @@ from hashindex.hashers.decoder import float_bits
 from hashindex.kernels.hamming.histograms import count_estimates
 from hashindex.learning.hamming import distance_counts, paired_distances
 from hashindex.learning.job import block_rows
+from hashindex.learning.relevance import Labels
 from hashindex.runtime.blas import inheriting_limit, serial_blas
 from hashindex.runtime.threads import run_split, spans
 from hashindex.search.vectors.shortlists import digits_of
 
-Labels = tuple[np.ndarray, np.ndarray]  # of the queries and of the rows
 _Terms = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # the rows' bits, norms and scales
 
 # Levels of asymmetric totals are one unit wide around a query's neighbours, and widen from there.
@@ -84,15 +84,17 @@ class AsymmetricRanking(Ranking):
         def count(first: int, terms: _Terms, start: int, stop: int) -> None:
             bits, norms, scales = terms
             asking, found = near.between(first, first + len(bits))
-            of_rows = norms, labels[1][first : first + len(bits)]
+            own_labels = labels.of_rows(first, first + len(bits))
             for low, high in spans(stop, _QUERY_BLOCK, start):
-                share, own = slice(low, high), (asking >= low) & (asking < high)
-                levels = self._weights[share] @ bits.T
+                block, own = slice(low, high), (asking >= low) & (asking < high)
+                levels = self._weights[block] @ bits.T
                 if scales is not None:
-                    levels = (levels - self._zeros[share, None]) * self._steps[share, None]
+                    levels = (levels - self._zeros[block, None]) * self._steps[block, None]
                     levels = np.rint(levels * scales)
-                of_queries = self._shifts[share], self._centres[share], labels[0][share]
-                count_estimates(levels, *of_queries, *of_rows, _LEVELS, counts[share])
+                for share, of_queries, of_rows in own_labels.comparisons(low, high):
+                    sums = levels[share.start - low : share.stop - low]
+                    asked = self._shifts[share], self._centres[share], of_queries
+                    count_estimates(sums, *asked, norms, of_rows, _LEVELS, counts[share])
                 reached = levels[asking[own] - low, found[own]].astype(np.int64)
                 np.add.at(self.near, (asking[own], reached), 1)
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hashindex.evaluation import metrics
-from hashindex.evaluation.rankings import AsymmetricRanking, HammingRanking, Labels, Ranking
+from hashindex.evaluation.rankings import AsymmetricRanking, HammingRanking, Ranking
 from hashindex.evaluation.results import Score
 from hashindex.evaluation.truth import TrueNeighbors
 from hashindex.hashers.base import Hasher
-from hashindex.learning.hamming import unlabelled
 from hashindex.learning.job import Job
+from hashindex.learning.relevance import Classes, Labels
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import spans
@@ -98,9 +98,9 @@ class Trial:
             vectors = source.read(start, stop)
             codes = hasher.encode(vectors, first_row=start, threads=threads)
             if self.labels:
-                labels = self.labels[0], self.labels[1][start:stop]
+                labels = self.labels.of_rows(start, stop)
             else:
-                labels = unlabelled(len(self.queries), len(codes))
+                labels = Classes.unlabelled(len(self.queries), len(codes))
             for ranking in rankings:
                 ranking.add(vectors, codes, labels, self.neighbors.between(start, stop))
             progress("ranking", stop, source.n_rows)

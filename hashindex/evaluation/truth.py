@@ -1,4 +1,4 @@
-"""What a search should find: each query's true neighbours, and the rows that share its label."""
+"""What a search should find: each query's true neighbours."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,8 +13,6 @@ from hashindex.learning.neighbors import Nearest, directions_of, squared_norms
 from hashindex.runtime.threads import run_tasks, spans
 from hashindex.sources.detection import open_matrix, origin_of
 from hashindex.sources.source import Source
-from hashindex.sources.tables.columns import open_column, require_length
-from hashindex.strings import Strings
 
 _QUERY_BLOCK = 128
 _MOST_TIES = 4_096  # rows kept beyond the k nearest for being exactly as near as the k-th
@@ -144,24 +142,3 @@ def listed_neighbors(
             f"{n_rows - 1:,}; check that it belongs to this source"
         )
     return TrueNeighbors.sorted(np.repeat(np.arange(n_queries), k), rows.ravel())
-
-
-def read_labels(labels: Any, name: str, count: int) -> np.ndarray:
-    column = open_column(labels, "labels")  # a table's column has that title for queries too
-    require_length(column, name, count)
-    if isinstance(column, Strings):
-        if (is_blank := np.diff(column.offsets) == 0).any():
-            raise InputError(f"row {is_blank.argmax():,} of {name} is blank; give it a label")
-        return np.array(column.tolist(), np.dtypes.StringDType())
-    if np.isnan(column).any():
-        raise InputError(f"row {np.isnan(column).argmax():,} of {name} is NaN; give it a label")
-    return column
-
-
-def number_labels(query_labels: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both as int32, equal where the labels are equal."""
-    if (query_labels.dtype.kind == "T") != (labels.dtype.kind == "T"):
-        query_labels, labels = query_labels.astype("T"), labels.astype("T")
-    numbers = np.unique(np.concatenate([query_labels, labels]), return_inverse=True)[1]
-    of_queries, of_rows = np.split(numbers.astype(np.int32), [len(query_labels)])
-    return of_queries, of_rows

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hashindex.kernels.hamming.histograms import count_distances
+from hashindex.learning.relevance import Classes, Labels
 from hashindex.runtime.threads import run_split
 
 
@@ -10,29 +11,21 @@ def _words(codes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.pad(codes, ((0, 0), (0, -codes.shape[1] % 8)))).view(np.uint64)
 
 
-def unlabelled(n_queries: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Labels by which no row is like a query."""
-    return np.ones(n_queries, np.int32), np.zeros(n_rows, np.int32)
-
-
 def distance_counts(
     queries: np.ndarray,
     codes: np.ndarray,
     n_bits: int,
     threads: int,
-    labels: tuple[np.ndarray, np.ndarray] | None = None,
+    labels: Labels | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each query and distance, the number of codes, and of those with the query's label.
-
-    `labels` holds int32 labels of the queries and of the codes.
-    """
-    query_labels, code_labels = labels or unlabelled(len(queries), len(codes))
+    """For each query and distance, the number of codes, and of those relevant by `labels`."""
+    labels = labels or Classes.unlabelled(len(queries), len(codes))
     query_words, words = _words(queries), _words(codes).T.copy()
     counts = np.zeros((len(queries), 2 * (n_bits + 1)), np.int64)
 
     def count(start: int, stop: int) -> None:
-        share = slice(start, stop)
-        count_distances(query_words[share], query_labels[share], words, code_labels, counts[share])
+        for share, of_queries, of_codes in labels.comparisons(start, stop):
+            count_distances(query_words[share], of_queries, words, of_codes, counts[share])
 
     run_split(count, len(queries), threads, 1 + 2**19 // len(codes))
     return counts[:, ::2] + counts[:, 1::2], counts[:, 1::2]
