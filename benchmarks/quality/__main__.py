@@ -15,6 +15,7 @@ TITLES = {
     "glove": "GloVe",
     "sentences": "Sentences",
 }
+SIGN_BITS = {"glove": (64, 100), "sentences": (64, 128, 384)}  # each ends with its dimension
 
 # Gao et al., "Asymmetric Sparse Hashing": MAP and precision@500 at PAPER_BITS from Table 1, and
 # precision within radius 2 at 32 bits from Table 4.
@@ -89,7 +90,7 @@ def faiss():
 
 def signs():
     methods, rows = ("Sign bits", "ITQ", "ASH"), []
-    for name, lengths in {"glove": (64, 100), "sentences": (64, 128, 384)}.items():
+    for name, lengths in SIGN_BITS.items():
         for n_bits in lengths:
             recalls = [_recall(name, method, n_bits) for method in methods]
             figures = [*(f"{value:.3f}" for value in recalls), f"{recalls[-1] / recalls[0]:.2f}"]
