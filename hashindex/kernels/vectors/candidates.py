@@ -12,7 +12,7 @@ from hashindex.kernels.instructions import lowest_bit, prefetch
 from hashindex.kernels.jit import subroutine
 from hashindex.kernels.vectors.blocks import score_block
 from hashindex.kernels.vectors.distances import INNER_PRODUCT
-from hashindex.kernels.vectors.lanes import FAR, LANES, filled, if_at_most, load, store
+from hashindex.kernels.vectors.lanes import FAR, LANES, filled, if_at_most, lesser, load, store
 from hashindex.kernels.vectors.layout import Lists, Rows, Workspace
 from hashindex.kernels.vectors.measuring import fetch_row, measure_keys
 from hashindex.kernels.vectors.quantised import LINE
@@ -20,6 +20,7 @@ from hashindex.kernels.vectors.routing import allowance, list_at, note_miss
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
 
 _BYTES_AHEAD = 5_000
+_WIDEST_SPREAD = np.float32(1e30)  # a damaged one must not bring a taken entry back from FAR
 _LATER_MARGIN = np.float32(0.7)  # more, within which entries are kept for the rounds to come
 
 
@@ -94,7 +95,7 @@ def scan_lists(
             hopes = keys - spreads * margin
             work.kept_blocks[np.uint64(n_kept)] = block
             store(work.estimates, n_kept * LANES, if_at_most(hopes, bound, keys, FAR))
-            store(work.spreads, n_kept * LANES, spreads)
+            store(work.spreads, n_kept * LANES, lesser(spreads, _WIDEST_SPREAD))
             n_kept += (hopes <= bound) != 0
             done += 1
         state.n_kept = n_kept

@@ -120,6 +120,9 @@ def search_lists(
                 distances[query, slot], positions[query, slot] = np.inf, -1
         is_deep = distances.shape[1] == search.effort.depth
         bound = key_of(distances[query, -1], search.rows, work) if is_deep else NO_BOUND
+        if search.rows.metric != INNER_PRODUCT and bound < NO_BOUND:
+            # Keys and estimates count the squares of the rounded query, and the bound does not.
+            bound += 2 * np.sqrt(bound) * work.state[0].error * doubt
         is_finished = _run_rounds(search, work, np.float32(bound))
         count = work.state[0].n_measured
         if is_finished or not search.effort.must_finish:
