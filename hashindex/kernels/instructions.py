@@ -52,6 +52,11 @@ def store_as(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    address = builder.bitcast(pointer, I8.as_pointer())
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
+
 def true_lanes(builder: Any, lanes: Any) -> Any:
     return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), I64)
 
@@ -79,10 +84,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading an item's cache line. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.bitcast(
-            item_pointer(context, builder, array, args[0], args[1], 0), I8.as_pointer()
-        )
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+        emit_prefetch(builder, item_pointer(context, builder, array, args[0], args[1], 0))
 
     return types.void(array, types.int64), emit
 

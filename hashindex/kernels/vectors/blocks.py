@@ -20,9 +20,11 @@ from hashindex.kernels.instructions import (
     I32,
     I64,
     call_llvm,
+    emit_prefetch,
     item_pointer,
     load_as,
     pick_lanes,
+    prefetch,
 )
 from hashindex.kernels.jit import kernel, subroutine
 from hashindex.kernels.vectors.lanes import (
@@ -121,8 +123,9 @@ def _look_up(builder: Any, table: Any, nibbles: Any) -> Any:
 
 
 @intrinsic
-def _table_sums(_: Any, blocks: Any, first: Any, n_bytes: Any, tables: Any) -> Any:
-    """The sum of each entry's lookups, for the `n_bytes` of codes from `first`."""
+def _table_sums(_: Any, blocks: Any, first: Any, n_bytes: Any, tables: Any, coming: Any) -> Any:
+    """The sum of each entry's lookups, for the `n_bytes` of codes from `first`. Meanwhile it
+    fetches as many from `coming`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         octets, pairs = ir.VectorType(I8, _VECTOR_BYTES), ir.VectorType(I16, _VECTOR_BYTES // 2)
@@ -135,6 +138,8 @@ def _table_sums(_: Any, blocks: Any, first: Any, n_bytes: Any, tables: Any) -> A
         # Bytes are added in pairs, and the odd ones apart too, which gives the even ones back.
         both, odd = (cgutils.alloca_once_value(builder, pairs(None)) for _ in range(2))
         with cgutils.for_range_slice(builder, I64(0), args[2], I64(_VECTOR_BYTES)) as (place, _):
+            ahead = builder.add(args[4], place)
+            emit_prefetch(builder, item_pointer(context, builder, blocks, args[0], ahead, 0))
             codes = vector(0, builder.add(args[1], place))
             high = _look_up(builder, vector(3, place), builder.lshr(codes, octets(4)))
             low_table = vector(3, builder.add(place, args[2]))
@@ -151,16 +156,21 @@ def _table_sums(_: Any, blocks: Any, first: Any, n_bytes: Any, tables: Any) -> A
             sums = builder.add(*halves)
         return builder.uitofp(sums, FLOATS)
 
-    return LANES_TYPE(blocks, types.int64, types.int64, tables), emit
+    return LANES_TYPE(blocks, types.int64, types.int64, tables, types.int64), emit
 
 
 @subroutine
 def score_block(
-    blocks: np.ndarray, block: int, tables: np.ndarray, unit: float, base: float
+    blocks: np.ndarray, block: int, coming: int, tables: np.ndarray, unit: float, base: float
 ) -> tuple[Any, Any, Any]:
-    """The lanes of a block's estimates, scales and errors. `base` counts the decoder's origin."""
+    """The lanes of a block's estimates, scales and errors. `base` counts the decoder's origin.
+
+    The `coming` block is fetched meanwhile.
+    """
     first, n_bytes = block * blocks.shape[1], blocks.shape[1] - LANES * TERM_BYTES
-    sums = _table_sums(blocks, first, n_bytes, tables)
+    sums = _table_sums(blocks, first, n_bytes, tables, coming * blocks.shape[1])
+    for place in (n_bytes, n_bytes + 4 * LANES):
+        prefetch(blocks, coming * blocks.shape[1] + place)
     terms = load(blocks, first + n_bytes + 4 * LANES)
     scales = high_half(terms)
     estimates = load(blocks, first + n_bytes) - scales * (sums * (2 * unit) + 2 * base)

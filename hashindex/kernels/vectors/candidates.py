@@ -5,23 +5,24 @@ typical is learned for each query from the rows that it has measured. No step de
 are packed into blocks, so lists that leave out forbidden rows give the same hits.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hashindex.kernels.hamming.planes import mask_has
-from hashindex.kernels.instructions import lowest_bit, prefetch
+from hashindex.kernels.instructions import prefetch
 from hashindex.kernels.jit import subroutine
 from hashindex.kernels.vectors.blocks import score_block
 from hashindex.kernels.vectors.distances import INNER_PRODUCT
-from hashindex.kernels.vectors.lanes import FAR, LANES, filled, if_at_most, lesser, load, store
+from hashindex.kernels.vectors.lanes import FAR, LANES, append, counted_from, filled, load, store
 from hashindex.kernels.vectors.layout import Lists, Rows, Workspace
 from hashindex.kernels.vectors.measuring import fetch_row, measure_keys
 from hashindex.kernels.vectors.quantised import LINE
-from hashindex.kernels.vectors.routing import allowance, list_at, note_miss
+from hashindex.kernels.vectors.routing import allowance, list_at, note_misses
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
 
-_BYTES_AHEAD = 5_000
-_WIDEST_SPREAD = np.float32(1e30)  # a damaged one must not bring a taken entry back from FAR
-_LATER_MARGIN = np.float32(0.7)  # more, within which entries are kept for the rounds to come
+_BYTES_AHEAD, _ENTRIES_AHEAD = 12_000, 64
+_LATER_MARGIN = np.float32(0.6)  # more, within which entries are kept for the rounds to come
 
 
 @subroutine
@@ -31,12 +32,12 @@ def _list_blocks(rows: Rows, lists: Lists, work: Workspace, n_lists: int) -> int
     for item in range(n_lists):
         slot = work.places[item]
         number, key = list_at(work, slot), work.list_keys[slot]
-        state.nearest = min(state.nearest, key if lists.sizes[number] >= lists.least_size else FAR)
         state.radius_sum += lists.sizes[number] * lists.radii[number]
         state.n_entries += lists.sizes[number]
         length = np.float32(1) if rows.metric == INNER_PRODUCT else np.sqrt(key)
         first = int(lists.starts[number])
         stop = min(int(lists.starts[number + 1]), len(lists.blocks))
+        prefetch(lists.blocks, first * lists.blocks.shape[1])  # so that the page walks overlap
         for block in range(first, min(stop, first + len(work.due_blocks) - n_due)):
             work.due_blocks[np.uint64(n_due)], work.due_lengths[np.uint64(n_due)] = block, length
             n_due += 1
@@ -44,26 +45,23 @@ def _list_blocks(rows: Rows, lists: Lists, work: Workspace, n_lists: int) -> int
 
 
 @subroutine
-def _drop_forbidden(rows: Rows, lists: Lists, work: Workspace, first: int) -> None:
-    """Of the blocks kept from `first`, leave only the allowed entries and the blocks with any."""
-    state, n_kept, last_row = work.state[0], first, np.uint32(len(rows.quantised) - 1)
-    for item in range(first, state.n_kept):
-        if item + 8 < state.n_kept:
-            prefetch(lists.entry_rows, work.kept_blocks[item + 8] * LANES)
-        block, at, count = work.kept_blocks[item], np.uint64(n_kept * LANES), 0
-        store(work.estimates, at, load(work.estimates, item * LANES))
-        store(work.spreads, at, load(work.spreads, item * LANES))
-        lanes = load(work.estimates, at) <= NO_BOUND
-        while lanes:
-            lane = np.uint64(lowest_bit(lanes))
-            lanes &= lanes - 1
-            row = np.uint64(min(lists.entry_rows[np.uint64(block * LANES) + lane], last_row))
-            is_allowed = mask_has(lists.allowed, np.int64(row))
-            work.estimates[at + lane] = work.estimates[at + lane] if is_allowed else FAR
-            count += is_allowed
-        work.kept_blocks[n_kept] = block
-        n_kept += count > 0
-    state.n_kept = n_kept
+def _keep(work: Workspace, n_kept: int, slots: Any, keys: Any, spreads: Any, chosen: int) -> int:
+    append(work.kept_slots, n_kept, slots, chosen)
+    append(work.estimates, n_kept, keys, chosen)
+    return append(work.spreads, n_kept, spreads, chosen)
+
+
+@subroutine
+def _drop_forbidden(rows: Rows, lists: Lists, work: Workspace, first: int, stop: int) -> int:
+    """Of these kept entries, leave only the allowed ones. Returns where they then stop."""
+    n_kept, last_row = np.uint64(first), np.uint32(len(rows.quantised) - 1)
+    for item in range(np.uint64(first), np.uint64(stop)):
+        prefetch(lists.entry_rows, work.kept_slots[item + np.uint64(_ENTRIES_AHEAD)])
+        slot = work.kept_slots[n_kept] = work.kept_slots[item]
+        work.estimates[n_kept], work.spreads[n_kept] = work.estimates[item], work.spreads[item]
+        row = min(lists.entry_rows[slot], last_row)
+        n_kept += np.uint64(mask_has(lists.allowed, np.int64(row)))
+    return np.int64(n_kept)
 
 
 @subroutine(inline=False)
@@ -72,36 +70,29 @@ def scan_lists(
 ) -> bool:
     """Score the lists whose slots are in `places`, and keep the entries that may beat the bound.
 
-    Returns False if their blocks would be more than `room`.
+    Returns False if they would fill the `room`.
     """
     state, blocks, n_due = work.state[0], lists.blocks, _list_blocks(rows, lists, work, n_lists)
     own = np.float32(0) if rows.metric == INNER_PRODUCT else state.squares
     unit, base, rounding, bound = state.unit, state.base, state.rounding, state.bound
-    margin, ahead = (
-        allowance(state.row_misses, state.least_noise, margin + _LATER_MARGIN),
-        1 + _BYTES_AHEAD // blocks.shape[1],
-    )
+    margin = allowance(state.row_misses, state.least_noise, margin + _LATER_MARGIN)
+    ahead, done, n_kept = 1 + _BYTES_AHEAD // blocks.shape[1], 0, state.n_kept
     for item in range(min(ahead, n_due)):
         fetch_row(blocks, work.due_blocks[item])
-    done = 0
-    while done < n_due and state.n_kept < room:
-        first = n_kept = state.n_kept
+    while done < n_due and n_kept < room:
+        first = n_kept
         while done < n_due and n_kept < room:
-            if done + ahead < n_due:
-                fetch_row(blocks, work.due_blocks[np.uint64(done + ahead)])
             block, length = work.due_blocks[np.uint64(done)], work.due_lengths[np.uint64(done)]
-            keys, scales, errors = score_block(blocks, block, work.tables, unit, base)
+            coming = work.due_blocks[np.uint64(min(done + ahead, n_due - 1))]
+            keys, scales, errors = score_block(blocks, block, coming, work.tables, unit, base)
             keys, spreads = keys + own, errors * length + scales * rounding
-            hopes = keys - spreads * margin
-            work.kept_blocks[np.uint64(n_kept)] = block
-            store(work.estimates, n_kept * LANES, if_at_most(hopes, bound, keys, FAR))
-            store(work.spreads, n_kept * LANES, lesser(spreads, _WIDEST_SPREAD))
-            n_kept += (hopes <= bound) != 0
+            chosen = keys - spreads * margin <= bound
+            n_kept = _keep(work, n_kept, counted_from(block * LANES), keys, spreads, chosen)
             done += 1
-        state.n_kept = n_kept
         if len(lists.allowed) and not lists.has_only_allowed:
-            _drop_forbidden(rows, lists, work, first)
-    return done == n_due
+            n_kept = _drop_forbidden(rows, lists, work, first, n_kept)
+    state.n_kept = n_kept
+    return n_kept < room
 
 
 @subroutine
@@ -119,44 +110,65 @@ def _admit(row: int, n_rows: int, allowed: np.ndarray, work: Workspace, slot: in
 
 
 @subroutine
-def _take_promising(
-    rows: Rows, lists: Lists, work: Workspace, margin: float, most: int, spare: int
-) -> tuple[int, int]:
-    """Admit the best `most` of the kept entries that are worth measuring, or `spare` if they tie.
+def _take_promising(work: Workspace, margin: float, most: int) -> int:
+    """Take about the best `most` of the kept entries that are worth measuring, or more if they tie.
 
-    Returns how many were taken and how many admitted. The latter's places and estimates are in
-    `places` and `others`.
+    Returns their number; their slots are in `places`. Those that have lost all hope are dropped.
     """
-    state, hopes, places = work.state[0], work.values, work.places
-    n_entries, margin = state.n_kept * LANES, allowance(state.row_misses, state.least_noise, margin)
+    state, hopes, n_entries, bound = (
+        work.state[0],
+        work.values,
+        work.state[0].n_kept,
+        work.state[0].bound,
+    )
+    later = allowance(state.row_misses, state.least_noise, margin + _LATER_MARGIN)
+    margin = allowance(state.row_misses, state.least_noise, margin)
+    store(work.estimates, n_entries, filled(FAR))
+    store(work.spreads, n_entries, filled(0))
     for at in range(0, n_entries, LANES):
         store(hopes, at, load(work.estimates, at) - load(work.spreads, at) * margin)
-    bound = rough_least(hopes, n_entries, most, state.bound, work.others)
-    n_listed = list_at_most(hopes, n_entries, bound, places, n_entries)
-    for item in range(n_listed):
-        hopes[item] = hopes[places[item]]
-        prefetch(lists.entry_rows, work.kept_blocks[places[item] // LANES] * LANES)
-    store(hopes, n_listed, filled(FAR))
-    bound = kth_least(hopes, n_listed, most, 0, bound)
-    n_taken = count = 0
-    for item in range(n_listed):
-        if hopes[item] <= bound and n_taken < spare:
-            place = places[item]
-            row = lists.entry_rows[work.kept_blocks[place // LANES] * LANES + place % LANES]
-            places[count], work.others[count] = place, work.estimates[place]
-            work.estimates[place] = FAR
-            count += _admit(row, len(rows.quantised), lists.allowed, work, state.n_measured + count)
-            n_taken += 1
-    return n_taken, count
+    least, n_taken, n_kept = rough_least(hopes, n_entries, most, bound, work.rest), 0, 0
+    for at in range(0, n_entries, LANES):
+        slots, keys, spreads = (
+            load(work.kept_slots, at),
+            load(work.estimates, at),
+            load(work.spreads, at),
+        )
+        taken = load(hopes, at) <= least
+        append(work.taken_estimates, n_taken, keys, taken)
+        append(work.taken_spreads, n_taken, spreads, taken)
+        n_taken = append(work.places, n_taken, slots, taken)
+        n_kept = _keep(
+            work, n_kept, slots, keys, spreads, (keys - spreads * later <= bound) & ~taken
+        )
+    state.n_kept = n_kept
+    return n_taken
+
+
+@subroutine
+def _admit_taken(rows: Rows, lists: Lists, work: Workspace, n_taken: int) -> int:
+    """Returns how many are new. Only their estimates stay among the taken."""
+    first, count, estimates, spreads = (
+        work.state[0].n_measured,
+        0,
+        work.taken_estimates,
+        work.taken_spreads,
+    )
+    for item in range(np.uint64(n_taken)):
+        work.places[item] = lists.entry_rows[work.places[item]]
+    for item in range(np.uint64(n_taken)):
+        estimates[np.uint64(count)], spreads[np.uint64(count)] = estimates[item], spreads[item]
+        count += _admit(work.places[item], len(rows.quantised), lists.allowed, work, first + count)
+    return count
 
 
 @subroutine
 def _follow_links(rows: Rows, lists: Lists, work: Workspace, beam: int, spare: int) -> int:
     """Admit the rows that the nearest `beam` link to, and return their number."""
-    state, links, count = work.state[0], lists.links, 0
-    bound = kth_least(work.keys, state.n_measured, beam, beam // 8, NO_BOUND)
+    state, links, count, start = work.state[0], lists.links, 0, work.state[0].n_measured
+    bound = kth_least(work.keys, state.n_measured, beam, beam // 8, NO_BOUND, work.rest)
     most = min(beam, spare // links.shape[1])
-    n_rows = list_at_most(work.unexpanded, state.n_measured, bound, work.places, most)
+    n_rows = min(most, list_at_most(work.unexpanded, state.n_measured, bound, work.places))
     for item in range(n_rows):
         first = work.measured[work.places[item]] * links.shape[1]
         for place in range(first, first + links.shape[1], LINE // links.itemsize):
@@ -164,7 +176,7 @@ def _follow_links(rows: Rows, lists: Lists, work: Workspace, beam: int, spare: i
     for item in range(n_rows):
         work.unexpanded[work.places[item]] = FAR
         for row in links[work.measured[work.places[item]]]:
-            count += _admit(row, len(rows.quantised), lists.allowed, work, state.n_measured + count)
+            count += _admit(row, len(rows.quantised), lists.allowed, work, start + count)
     return count
 
 
@@ -177,14 +189,12 @@ def _measure_admitted(rows: Rows, work: Workspace, count: int, k: int, has_estim
         store(work.unexpanded, first + at, load(keys, at))
     store(work.unexpanded, first + count, filled(FAR))
     if has_estimates:
-        for item in range(count):
-            spread = work.spreads[work.places[item]]
-            note_miss(state.row_misses, keys[item], work.others[item], spread, errors[item])
+        note_misses(state.row_misses, count, keys, errors, work)
     state.n_measured = n_measured = first + count
     likely = np.float32(1 / np.sqrt(len(rows.mean)))  # the usual share of the greatest error
     for at in range(0, n_measured, LANES):
         store(work.values, at, load(work.keys, at) + load(work.errors, at) * likely)
-    state.bound = kth_least(work.values, n_measured, k, 0, state.bound)
+    state.bound = kth_least(work.values, n_measured, k, 0, state.bound, work.rest)
 
 
 @subroutine(inline=False)
@@ -200,8 +210,10 @@ def measure_candidates(
         spare = room - work.state[0].n_measured
         has_estimates = has_promise
         if has_promise:
-            n_taken, count = _take_promising(rows, lists, work, margin, most, spare)
-            has_promise, most = n_taken >= min(most, spare), min(2 * most, room)
+            n_taken = _take_promising(work, margin, most)
+            count = _admit_taken(rows, lists, work, min(n_taken, spare))
+            has_promise, most = n_taken >= most, min(2 * most, room)
+            room = room if n_taken <= spare else 0
         else:
             count = _follow_links(rows, lists, work, beam, spare) if lists.links.shape[1] else 0
             if not count:

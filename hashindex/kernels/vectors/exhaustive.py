@@ -85,7 +85,7 @@ def search_rows(
                 if query == 0:
                     for item in range(coming + at, min(coming + at + ROWS_AT_ONCE, len(chosen))):
                         fetch_row(quantised, chosen[item])
-                multiply_rows(quantised, tile, at, own, width, state.total, products)
+                multiply_rows(quantised, tile, at, own, width, state.total, products, None)
             for at in range(0, n_lanes, LANES):
                 keys, errors = key_lanes(load(products, at), at, rows.metric, state, work)
                 lanes = keys - errors <= bound

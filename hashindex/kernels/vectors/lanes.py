@@ -11,10 +11,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from hashindex.kernels.instructions import (
+    HAS_AVX512,
+    I8,
+    I16,
     I32,
+    I64,
     call_llvm,
     item_pointer,
     load_as,
@@ -159,6 +164,56 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         store_as(builder, item_pointer(context, builder, array, args[0], args[1], LANES), args[2])
 
     return types.void(array, types.int64, LANES_TYPE), emit
+
+
+@intrinsic
+def counted_from(_: Any, first: Any) -> Any:
+    """Lanes that hold the bits of 16 consecutive uint32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        firsts = splat(builder, builder.trunc(args[0], I32), LANES)
+        return builder.bitcast(builder.add(firsts, INTEGERS(list(range(LANES)))), FLOATS)
+
+    return LANES_TYPE(types.int64), emit
+
+
+def _compressed_half(builder: Any, lanes: Any, first: int, chosen: Any) -> Any:
+    """The chosen of eight lanes, in front. A table has the order for each choice."""
+    is_left_out = np.arange(256)[:, None] >> np.arange(8) & 1 == 0
+    orders = bytearray(is_left_out.argsort(kind="stable").astype(np.uint8).tobytes())
+    table = cgutils.global_constant(builder, "lane_orders", cgutils.make_bytearray(orders))
+    row = builder.gep(table, [I64(0), builder.mul(chosen, I64(8))])
+    order = builder.zext(load_as(builder, row, ir.VectorType(I8, 8)), ir.VectorType(I32, 8))
+    front = half = pick_lanes(builder, lanes, lanes, range(first, first + 8))
+    for lane in map(I32, range(8)):
+        value = builder.extract_element(half, builder.extract_element(order, lane))
+        front = builder.insert_element(front, value, lane)
+    return front
+
+
+@intrinsic
+def append(_: Any, array: Any, length: Any, lanes: Any, chosen: Any) -> Any:
+    """Put the lanes whose bits are set in `chosen` after an array's first `length` items.
+
+    Returns the new length. It may write any of the 16 items from the old one.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, n_items = item_pointer(context, builder, array, args[0], args[1], LANES), I64(0)
+        step = LANES if HAS_AVX512 else 8
+        for first in range(0, LANES, step):
+            bits = builder.and_(builder.lshr(args[3], I64(first)), I64(2**step - 1))
+            if HAS_AVX512:
+                mask = builder.bitcast(builder.trunc(bits, I16), ir.VectorType(ir.IntType(1), 16))
+                name = "llvm.x86.avx512.mask.compress.v16f32"
+                front = call_llvm(builder, name, FLOATS, args[2], args[2], mask)
+            else:
+                front = _compressed_half(builder, args[2], first, bits)
+            store_as(builder, builder.gep(pointer, [n_items]), front)
+            n_items = builder.add(n_items, builder.ctpop(bits))
+        return builder.add(args[1], n_items)
+
+    return types.int64(array, types.int64, LANES_TYPE, types.int64), emit
 
 
 @intrinsic

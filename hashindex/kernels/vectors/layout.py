@@ -22,7 +22,7 @@ STATE = np.dtype(
         ("total", np.int64),  # of its bytes
         ("n_opened", np.int64),  # groups
         ("n_refined", np.int64),  # centroids
-        ("n_kept", np.int64),  # blocks
+        ("n_kept", np.int64),  # entries
         ("n_measured", np.int64),  # rows
         ("step", np.float32),  # its terms, as a quantised row has them
         ("squares", np.float32),
@@ -34,7 +34,6 @@ STATE = np.dtype(
         ("least_noise", np.float32),  # of an estimate, in spreads
         ("row_misses", np.float32, (3,)),  # the number, sum and sum of squares of checked
         ("list_misses", np.float32, (3,)),  # estimates' errors, in spreads
-        ("nearest", np.float32),  # the least key of a probed list that is not nearly empty
         ("radius_sum", np.float32),  # over the probed entries, of their lists' radii
         ("n_entries", np.float32),
     ],
@@ -58,6 +57,7 @@ class Routes(NamedTuple):
     """What leads a query to lists. They come in groups of 16, of which some may be empty."""
 
     directions: ByteRows  # the decoder's, quantised: one for each bit of a block's codes
+    direction_steps: Floats
     origin: Floats  # what a code of half-set bits decodes to
     group_blocks: ByteRows  # an entry for the mean of each group's centroids
     group_shifts: Floats  # the least of each group's shifts
@@ -72,7 +72,6 @@ class Lists(NamedTuple):
     radii: Floats  # the root of the mean squared distance from a centroid to its own rows
     sizes: Floats  # in allowed entries
     n_entries: float  # their sum
-    least_size: float  # under which a list is nearly empty
     starts: Numbers  # each list's first block
     blocks: ByteRows
     entry_rows: Numbers
@@ -86,7 +85,7 @@ class Effort(NamedTuple):
     first_probes: float  # the lists of the first round
     confidence: float  # at which it stops
     n_rounds: int
-    room: int  # for kept blocks; four times as many rows can be measured
+    room: int  # for measured rows; four times as many entries can be kept
     must_finish: int  # whether a query that runs out of rounds or room gets no hits
     wanted: Numbers  # in a calibration, the true neighbours; the search stops when it has them all
 
@@ -115,12 +114,16 @@ class Workspace(NamedTuple):
     list_spreads: Floats  # −1 once its key is measured
     waiting: Floats  # its shifted key until it is probed, and then FAR
     refined: Numbers  # the slots whose keys are measured
-    # For each block that a round scans or keeps, or for each of its entries:
+    # For each block that a round scans:
     due_blocks: Numbers
     due_lengths: Floats
-    kept_blocks: Numbers
+    # For each entry that is kept as a candidate:
+    kept_slots: Numbers
     estimates: Floats
     spreads: Floats
+    # For each entry or centroid that is taken to be measured:
+    taken_estimates: Floats
+    taken_spreads: Floats
     # For each measured row:
     measured: Numbers
     keys: Floats
@@ -134,6 +137,7 @@ class Workspace(NamedTuple):
     places: Numbers
     values: Floats
     others: Floats
+    rest: Floats
     steps: Floats
     squares: Floats
     slack: Floats

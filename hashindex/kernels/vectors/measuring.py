@@ -23,7 +23,7 @@ from hashindex.kernels.vectors.quantised import (
 from hashindex.kernels.vectors.selection import is_farther, sink
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most
 
-_ROWS_AHEAD, _VECTOR_BYTES_AHEAD = 24, 8192
+_ROWS_AHEAD, _VECTOR_BYTES_AHEAD = 24, 16_384
 
 
 @subroutine(fastmath={"reassoc", "contract"}, inline=False)
@@ -72,9 +72,10 @@ def read_terms(
     quantised: np.ndarray, chosen: np.ndarray, first: int, stop: int, work: Workspace
 ) -> None:
     for item in range(np.uint64(first), np.uint64(stop)):
-        work.steps[item] = term_of(quantised, chosen[item], STEP)
-        work.squares[item] = term_of(quantised, chosen[item], SQUARES)
-        work.slack[item] = term_of(quantised, chosen[item], ERROR)
+        row = chosen[item]
+        work.steps[item] = term_of(quantised, row, STEP)
+        work.squares[item] = term_of(quantised, row, SQUARES)
+        work.slack[item] = term_of(quantised, row, ERROR)
 
 
 @subroutine
@@ -99,15 +100,15 @@ def measure_keys(
     errors: np.ndarray,
 ) -> None:
     """Measure the first `count` chosen rows. Each array has room for whole lanes past those."""
-    for item in range(min(count, _ROWS_AHEAD)):
-        fetch_row(quantised, chosen[item])
-    for item in range(count, count + ROWS_AT_ONCE):
-        chosen[np.uint64(item)] = chosen[0]
+    for place in range(0, quantised.shape[1], LINE):  # across the rows, so page walks overlap
+        for item in range(min(count, _ROWS_AHEAD)):
+            prefetch(quantised, chosen[np.uint64(item)] * quantised.shape[1] + place)
+    last = chosen[max(0, count - 1)]
+    for item in range(_ROWS_AHEAD + ROWS_AT_ONCE):
+        chosen[np.uint64(count + item)] = last
     width, total = len(rows.mean), work.state[0].total
     for at in range(0, count, ROWS_AT_ONCE):
-        for item in range(at + _ROWS_AHEAD, min(count, at + _ROWS_AHEAD + ROWS_AT_ONCE)):
-            fetch_row(quantised, chosen[np.uint64(item)])
-        multiply_rows(quantised, chosen, at, work.octets, width, total, keys)
+        multiply_rows(quantised, chosen, at, work.octets, width, total, keys, at + _ROWS_AHEAD)
         read_terms(quantised, chosen, at, at + ROWS_AT_ONCE, work)
     for at in range(0, count, LANES):
         near, error = key_lanes(load(keys, at), at, rows.metric, work.state[0], work)
@@ -115,6 +116,17 @@ def measure_keys(
         store(errors, at, error)
     store(keys, count, filled(FAR))
     store(errors, count, filled(0))
+
+
+@subroutine
+def _fetch_vector(rows: Rows, row: int, size: int, stride: int) -> None:
+    """Every `stride`-th of its `size` bytes."""
+    for place in range(row * size, (row + 1) * size + stride - 1, stride):
+        byte = min(place, (row + 1) * size - 1)
+        if len(rows.halves):
+            prefetch(rows.halves, byte >> 1)
+        else:
+            prefetch(rows.singles, byte >> 2)
 
 
 @subroutine(inline=False)
@@ -134,25 +146,23 @@ def keep_nearest(
     bound = np.float32(key_of(distances[-1], rows, work))
     for at in range(0, count, LANES):
         store(values, at, load(work.keys, at) + load(work.errors, at) * doubt)
-    bound = kth_least(values, count, k, 0, bound)
+    bound = kth_least(values, count, k, 0, bound, work.rest)
     for at in range(0, count, LANES):
         store(values, at, load(work.keys, at) - load(work.errors, at) * doubt)
-    n_near = list_at_most(values, count, bound, work.places, count)
+    n_near = list_at_most(values, count, bound, work.places)
     if not n_near:
         return
     near, places = work.best_distances, work.best_positions
     for slot in range(k):  # backwards, they are a heap
         near[slot], places[slot] = distances[k - 1 - slot], positions[k - 1 - slot]
-    is_halved, width = len(rows.halves) > 0, len(rows.mean)
-    ahead = 1 + _VECTOR_BYTES_AHEAD // (4 * width)
+    is_halved = len(rows.halves) > 0
+    size = len(rows.mean) * (2 if is_halved else 4)
+    ahead = 1 + _VECTOR_BYTES_AHEAD // size
+    for item in range(min(n_near, _ROWS_AHEAD)):  # so that the page walks overlap
+        _fetch_vector(rows, work.measured[work.places[item]], size, size - 1)
     for item in range(-ahead, n_near):
         if item + ahead < n_near:
-            first = work.measured[work.places[item + ahead]] * width
-            for place in range(first, first + width + 15, 32 if is_halved else 16):
-                if is_halved:
-                    prefetch(rows.halves, place)
-                else:
-                    prefetch(rows.singles, place)
+            _fetch_vector(rows, work.measured[work.places[item + ahead]], size, LINE)
         if item < 0:
             continue
         row = np.int64(work.measured[work.places[item]])

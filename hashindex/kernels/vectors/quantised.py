@@ -19,6 +19,7 @@ from hashindex.kernels.instructions import (
     I32,
     I64,
     call_llvm,
+    emit_prefetch,
     item_pointer,
     load_as,
     pick_lanes,
@@ -72,6 +73,10 @@ def quantise(vectors: np.ndarray) -> np.ndarray:
     return rows
 
 
+def steps_of(rows: np.ndarray) -> np.ndarray:
+    return rows[:, -_TERM_BYTES:].view(np.float32)[:, STEP].copy()
+
+
 @intrinsic
 def term_of(_: Any, rows: Any, row: Any, term: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -108,11 +113,20 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
 
 @intrinsic
 def multiply_rows(
-    _: Any, rows: Any, chosen: Any, at: Any, query: Any, width: Any, total: Any, products: Any
+    _: Any,
+    rows: Any,
+    chosen: Any,
+    at: Any,
+    query: Any,
+    width: Any,
+    total: Any,
+    products: Any,
+    coming: Any,
 ) -> Any:
     """Write the products, in steps, of eight `chosen` rows from `at` to the same `products`.
 
-    `query` is signed bytes that sum to `total`, followed by zeros to the end of a line.
+    `query` is signed bytes that sum to `total`, followed by zeros to the end of a line. Meanwhile
+    it fetches the eight chosen rows from `coming`, unless that is None.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -121,11 +135,21 @@ def multiply_rows(
             return item_pointer(context, builder, kind, args[argument], index, span)
 
         size = builder.extract_value(context.make_array(rows)(context, builder, args[0]).shape, 1)
-        listed = (item(1, builder.add(args[2], I64(slot)), 1) for slot in range(ROWS_AT_ONCE))
-        firsts = [builder.mul(builder.zext(builder.load(row), I64), size) for row in listed]
+
+        def firsts_from(place: Any) -> list[Any]:
+            listed = (item(1, builder.add(place, I64(slot)), 1) for slot in range(ROWS_AT_ONCE))
+            return [builder.mul(builder.zext(builder.load(row), I64), size) for row in listed]
+
+        def fetch(place: Any) -> None:
+            for first in fetched:
+                emit_prefetch(builder, item(0, builder.add(first, place), 0))
+
+        firsts, fetched = firsts_from(args[2]), [] if coming == types.none else firsts_from(args[7])
+        fetch(builder.sub(size, I64(1)))  # the terms may have a line to themselves
         sums = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in firsts]
         octets = ir.VectorType(I8, _STRIDE)
         with cgutils.for_range_slice(builder, I64(0), args[4], I64(_STRIDE)) as (place, _):
+            fetch(place)
             signed = load_as(builder, item(3, place, _STRIDE), octets)
             for first, slot in zip(firsts, sums, strict=True):
                 unsigned = load_as(builder, item(0, builder.add(first, place), _STRIDE), octets)
@@ -136,4 +160,4 @@ def multiply_rows(
         store_as(builder, item(6, args[2], ROWS_AT_ONCE), floats)
 
     number = types.int64
-    return types.void(rows, chosen, number, query, number, number, products), emit
+    return types.void(rows, chosen, number, query, number, number, products, coming), emit

@@ -4,9 +4,9 @@ The confidence says how unlikely it is that a list not yet probed holds a better
 sum of three terms:
 
 - The angle test. A row of the next list beats the bound only if its offset from the centroid points
-  towards the query; this is the cosine that it needs.
-- How much farther the next list is than the nearest, in units of how far a row's own list can be
-  from the query's. Rows that are near the query are in the lists that are nearest to it.
+  towards the query; this is about the cosine that it needs.
+- How far the middle hit stands out from the last, in the same units. Where the hits are much alike,
+  many rows are nearly as good, and they lie in many lists.
 - A little for the work done: the share of the entries that are scanned, and the rounds, since later
   ones also measure more candidates and follow more links.
 
@@ -21,16 +21,16 @@ from hashindex.kernels.jit import kernel, subroutine
 from hashindex.kernels.vectors.candidates import measure_candidates, scan_lists
 from hashindex.kernels.vectors.distances import INNER_PRODUCT
 from hashindex.kernels.vectors.lanes import LANES, filled, if_at_most, lane_min, lesser, load
-from hashindex.kernels.vectors.layout import Lists, Rows, Search, Workspace
+from hashindex.kernels.vectors.layout import Lists, Search, Workspace
 from hashindex.kernels.vectors.measuring import keep_nearest, key_of, take_query
 from hashindex.kernels.vectors.routing import list_at, next_lists, start_routing
-from hashindex.kernels.vectors.thresholds import NO_BOUND
+from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least
 
 GROWTH = 2
-_MARGIN, _MARGIN_A_ROUND = 1.6, 0.15  # in deviations of an estimate
+_MARGIN, _MARGIN_A_ROUND = 1.3, 0.2  # in deviations of an estimate
 _BEAM, _BEAM_A_ROUND = 0.8, 0.25  # the rows whose links are followed, for each hit
-_GAP_WEIGHT, _ROUND_WEIGHT, _SHARE_WEIGHT = 0.7, 0.014, 0.3
-_WIDEST_GAP = 0.5
+_ROUND_WEIGHT, _SHARE_WEIGHT = 0.007, 0.14
+_MOST_CONTRAST = 0.1  # a few copies of the query say little about its other hits
 _DEVIATIONS = 4  # of a key's error, within which a row's true distance is measured
 
 _search_in, _workspace_in = unbundler(Search), unbundler(Workspace)
@@ -48,45 +48,45 @@ def _least_cosine(lists: Lists, work: Workspace) -> float:
 
 
 @subroutine
-def _confidence(rows: Rows, lists: Lists, work: Workspace, following: int, turn: int) -> float:
-    state, cosine, gap = work.state[0], 1.0, _WIDEST_GAP
+def _confidence(search: Search, work: Workspace, following: float, turn: int) -> float:
+    """`following` is the key of the next list."""
+    state, lists, cosine = work.state[0], search.lists, 1.0
     if not state.bound < NO_BOUND:
         return -np.inf
-    if following >= 0:
-        key, bound = np.float64(work.list_keys[following]), np.float64(state.bound)
-        radius = np.float64(state.radius_sum / state.n_entries) + 1e-30
-        if rows.metric == INNER_PRODUCT:
-            cosine = _least_cosine(lists, work)
-            gap = cosine / 2
-        else:
-            radius += 2 * state.error  # rounding blurs which list a row is nearest to
-            cosine = (key + radius**2 - bound) / (2 * radius * np.sqrt(key) + 1e-60)
-            gap = (key - state.nearest) / (2 * radius * np.sqrt(bound) + 1e-60)
+    if following < NO_BOUND and search.rows.metric == INNER_PRODUCT:
+        cosine = _least_cosine(lists, work)
+    elif following < NO_BOUND:
+        bound, half = np.float64(state.bound), search.effort.depth // 2
+        middle = kth_least(work.keys, state.n_measured, half, 0, state.bound, work.rest)
+        # Rounding blurs which list a row is nearest to. Where the hits are nearer than a list's
+        # usual row is to its centroid, they are not usual rows.
+        radius = min(state.radius_sum / state.n_entries + 2 * state.error, np.sqrt(bound))
+        unit = 2 * radius * np.sqrt(bound) + 1e-60
+        contrast = min((bound - middle) / unit, _MOST_CONTRAST)
+        cosine = (following + radius**2 - bound) / unit + contrast
     work_done = _ROUND_WEIGHT * turn + _SHARE_WEIGHT * state.n_entries / lists.n_entries
-    return min(cosine, 1.0) + _GAP_WEIGHT * min(max(gap, 0.0), _WIDEST_GAP) + work_done
+    return min(cosine, 1.0) + work_done
 
 
 @subroutine(inline=False)
 def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
     """Whether the confidence was reached, or every wanted row was measured."""
-    rows, routes, lists, effort = search
+    rows, routes, lists, effort = search.rows, search.routes, search.lists, search.effort
     state, n_probed, probes = work.state[0], 0, effort.first_probes
     start_routing(rows, routes, work)
     state.n_measured = state.n_kept = state.radius_sum = state.n_entries = 0
-    state.bound, state.nearest = bound, NO_BOUND
+    state.bound = bound
     for turn in range(effort.n_rounds):
         work.confidences[turn] = np.inf
         margin = np.float32(_MARGIN + _MARGIN_A_ROUND * turn)
         beam = int(effort.depth * (_BEAM + _BEAM_A_ROUND * turn))
         count, following = next_lists(rows, routes, work, n_probed, max(1, int(probes) - n_probed))
         n_probed, probes = n_probed + count, min(probes * GROWTH, len(routes.shifts))
-        has_room = scan_lists(rows, lists, work, count, margin, effort.room)
-        has_room &= measure_candidates(
-            rows, lists, work, effort.depth, margin, beam, 4 * effort.room
-        )
+        has_room = scan_lists(rows, lists, work, count, margin, 4 * effort.room)
+        has_room &= measure_candidates(rows, lists, work, effort.depth, margin, beam, effort.room)
         if not has_room:
             return False
-        work.confidences[turn] = _confidence(rows, lists, work, following, turn)
+        work.confidences[turn] = _confidence(search, work, following, turn)
         work.counts[turn], work.confidences[turn + 1] = state.n_measured, np.inf
         n_found = 0
         for row in effort.wanted:

@@ -8,29 +8,50 @@ from typing import Any
 
 import numpy as np
 
-from hashindex.kernels.instructions import lowest_bit
 from hashindex.kernels.jit import subroutine
 from hashindex.kernels.vectors.blocks import fill_tables, score_block
 from hashindex.kernels.vectors.distances import INNER_PRODUCT
-from hashindex.kernels.vectors.lanes import FAR, LANES, filled, lesser, load, store
+from hashindex.kernels.vectors.lanes import (
+    FAR,
+    LANES,
+    append,
+    counted_from,
+    filled,
+    greater,
+    if_at_most,
+    lane_min,
+    lane_sum,
+    lesser,
+    load,
+    store,
+)
 from hashindex.kernels.vectors.layout import Routes, Rows, Workspace
 from hashindex.kernels.vectors.measuring import fetch_row, measure_keys
-from hashindex.kernels.vectors.quantised import ROWS_AT_ONCE, STEP, multiply_rows, term_of
+from hashindex.kernels.vectors.quantised import ROWS_AT_ONCE, multiply_rows
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
 
-_GROUPS_AHEAD = 3
-_SPARE_GROUPS = 12  # that are opened, times the root of the lists to probe
+_GROUPS_AHEAD = 8
+_SPARE_GROUPS = 9  # that are opened, times the root of the lists to probe
 _PRIOR_CHECKS = 2  # of estimates, with which a query starts
 
 
 @subroutine
-def note_miss(misses: np.ndarray, key: Any, estimate: Any, spread: Any, key_error: Any) -> None:
-    """Count in an estimate's error, in spreads. The key's own error is not blamed on it."""
-    miss = (estimate - key) / max(spread, key_error, np.float32(1e-30))
-    miss = min(max(miss, np.float32(-4)), np.float32(4))
-    misses[0] += 1
-    misses[1] += miss
-    misses[2] += miss * miss
+def note_misses(
+    misses: np.ndarray, count: int, keys: np.ndarray, errors: np.ndarray, work: Workspace
+) -> None:
+    """Count in the errors, in spreads, of the estimates that were taken for these keys.
+
+    A key's own error is not blamed on its estimate.
+    """
+    sums = squares = filled(0)
+    for at in range(0, count, LANES):
+        spreads = greater(greater(load(work.taken_spreads, at), load(errors, at)), 1e-30)
+        own = (load(work.taken_estimates, at) - load(keys, at)) / spreads
+        own = if_at_most(load(keys, at), NO_BOUND, lesser(greater(own, -4), 4), 0)
+        sums, squares = sums + own, squares + own * own
+    misses[0] += count
+    misses[1] += lane_sum(sums)
+    misses[2] += lane_sum(squares)
 
 
 @subroutine
@@ -52,10 +73,10 @@ def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
     for bit in range(n_bits):
         order[bit] = bit
     for at in range(0, n_bits, ROWS_AT_ONCE):
-        multiply_rows(routes.directions, order, at, work.octets, width, state.total, weights)
+        multiply_rows(routes.directions, order, at, work.octets, width, state.total, weights, None)
     origin = np.float32(0)
     for bit in range(n_bits):
-        weights[bit] *= term_of(routes.directions, bit, STEP) * step
+        weights[bit] *= routes.direction_steps[bit] * step
         origin -= weights[bit] * np.float32(0.5)
     for dimension in range(width):
         origin += work.row[dimension] * routes.origin[dimension]
@@ -69,7 +90,9 @@ def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
         misses[0], misses[1], misses[2] = _PRIOR_CHECKS, 0, _PRIOR_CHECKS * 4 / width
     doubt = np.sqrt(state.squares) * state.least_noise
     for block in range(len(routes.group_blocks)):
-        keys, _, errors = score_block(routes.group_blocks, block, work.tables, unit, state.base)
+        keys, _, errors = score_block(
+            routes.group_blocks, block, block + 1, work.tables, unit, state.base
+        )
         shifts = load(routes.group_shifts, block * LANES)
         store(work.closed, block * LANES, keys - errors * doubt + shifts)
     state.n_opened = state.n_refined = 0
@@ -77,27 +100,26 @@ def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
 
 @subroutine
 def list_at(work: Workspace, slot: int) -> int:
-    return work.opened[slot // LANES] * LANES + slot % LANES
+    return work.opened[np.uint64(slot // LANES)] * LANES + slot % LANES
 
 
 @subroutine
 def _open_groups(rows: Rows, routes: Routes, work: Workspace, count: int) -> None:
     """Estimate the centroids of about `count` of the nearest groups that are closed."""
     state, blocks, first = work.state[0], routes.centroid_blocks, work.state[0].n_opened
-    bound = rough_least(work.closed, len(blocks), count, NO_BOUND, work.others)
-    state.n_opened += list_at_most(
-        work.closed, len(blocks), bound, work.opened[first:], len(blocks)
+    bound = rough_least(work.closed, len(blocks), count, NO_BOUND, work.rest)
+    state.n_opened = stop = first + list_at_most(
+        work.closed, len(blocks), bound, work.opened[first:]
     )
     own = np.float32(0) if rows.metric == INNER_PRODUCT else state.squares
     length, unit, base, rounding = np.sqrt(state.squares), state.unit, state.base, state.rounding
-    for item in range(first - _GROUPS_AHEAD, state.n_opened):
-        if item + _GROUPS_AHEAD < state.n_opened:
-            fetch_row(blocks, work.opened[item + _GROUPS_AHEAD])
-        if item < first:
-            continue
-        group, at = work.opened[item], item * LANES
+    for item in range(first, min(first + _GROUPS_AHEAD, stop)):
+        fetch_row(blocks, work.opened[item])
+    for item in range(first, stop):
+        group, at = work.opened[np.uint64(item)], item * LANES
+        coming = work.opened[np.uint64(min(item + _GROUPS_AHEAD, stop - 1))]
         work.closed[group] = FAR
-        keys, scales, errors = score_block(blocks, group, work.tables, unit, base)
+        keys, scales, errors = score_block(blocks, group, coming, work.tables, unit, base)
         store(work.list_keys, at, keys + own)
         store(work.waiting, at, lesser(keys + own + load(routes.shifts, group * LANES), FAR))
         store(work.list_spreads, at, errors * length + scales * rounding)
@@ -108,20 +130,20 @@ def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -
     """Measure the centroids that may be among the nearest `count` that wait."""
     state, waiting, spreads = work.state[0], work.waiting, work.list_spreads
     n_slots, fresh, n_fresh = state.n_opened * LANES, work.refined[state.n_refined :], 0
-    bound = rough_least(waiting, n_slots, count, NO_BOUND, work.others)
+    bound = rough_least(waiting, n_slots, count, NO_BOUND, work.rest)
     noise = allowance(state.list_misses, state.least_noise, 1)
     for at in range(0, n_slots, LANES):
         spread = load(spreads, at)
         lanes = (load(waiting, at) - spread * noise <= bound) & ~(spread <= -1)
-        while lanes:
-            slot = at + lowest_bit(lanes)
-            fresh[np.uint64(n_fresh)], work.places[np.uint64(n_fresh)] = slot, list_at(work, slot)
-            lanes &= lanes - 1
-            n_fresh += 1
+        n_fresh = append(fresh, n_fresh, counted_from(at), lanes)
+    for item in range(np.uint64(n_fresh)):
+        slot = fresh[item]
+        work.places[item] = list_at(work, slot)
+        work.taken_estimates[item], work.taken_spreads[item] = work.list_keys[slot], spreads[slot]
     measure_keys(routes.centroids, work.places, n_fresh, rows, work, work.values, work.others)
-    for item in range(n_fresh):
+    note_misses(state.list_misses, n_fresh, work.values, work.others, work)
+    for item in range(np.uint64(n_fresh)):
         slot, key = fresh[item], work.values[item]
-        note_miss(state.list_misses, key, work.list_keys[slot], spreads[slot], work.others[item])
         work.list_keys[slot], spreads[slot] = key, -1
         waiting[slot] = key + routes.shifts[work.places[item]]
     state.n_refined += n_fresh
@@ -130,10 +152,10 @@ def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -
 @subroutine(inline=False)
 def next_lists(
     rows: Rows, routes: Routes, work: Workspace, n_probed: int, count: int
-) -> tuple[int, int]:
+) -> tuple[int, float]:
     """Put the slots of the nearest `count` lists that wait in `places`; more, where they tie.
 
-    Returns their number, and the slot of the nearest list that then still waits, or −1.
+    Returns their number, and the shifted key of the nearest list that then still waits, or FAR.
     """
     state, total = work.state[0], n_probed + count
     n_groups = int(_SPARE_GROUPS * np.sqrt(total)) + total - state.n_opened
@@ -143,14 +165,12 @@ def next_lists(
     for item in range(state.n_refined):
         work.values[item] = work.waiting[work.refined[item]]
     store(work.values, state.n_refined, filled(FAR))
-    bound = kth_least(work.values, state.n_refined, count, 0, NO_BOUND)
-    n_chosen, following, least = 0, -1, NO_BOUND
-    for item in range(state.n_refined):
-        slot, key = int(work.refined[item]), work.values[item]
-        work.places[np.uint64(n_chosen)] = slot
-        n_chosen += key <= bound
-        is_next = (key > bound) & (key < least)
-        following, least = slot if is_next else following, key if is_next else least
+    bound = kth_least(work.values, state.n_refined, count, 0, NO_BOUND, work.rest)
+    n_chosen, least = 0, filled(FAR)
+    for at in range(0, state.n_refined, LANES):
+        keys = load(work.values, at)
+        n_chosen = append(work.places, n_chosen, load(work.refined, at), keys <= bound)
+        least = lesser(if_at_most(keys, bound, FAR, keys), least)
     for item in range(n_chosen):
         work.waiting[work.places[item]] = FAR
-    return n_chosen, following
+    return n_chosen, lane_min(least)

@@ -1,19 +1,19 @@
 """Finds how far the least values of an array reach, by counting, which needs no sorting.
 
-The arrays are padded with FAR to whole lanes.
+The arrays are padded with FAR to whole lanes. `rest` is room for their values and 16 more.
 """
 
 from typing import Any
 
 import numpy as np
 
-from hashindex.kernels.instructions import lowest_bit, popcount
 from hashindex.kernels.jit import subroutine
 from hashindex.kernels.vectors.lanes import (
     FAR,
     LANES,
+    append,
+    counted_from,
     filled,
-    greater,
     if_at_most,
     lane_max,
     lane_min,
@@ -27,53 +27,54 @@ _GROUPS_PER_VALUE = 3
 
 
 @subroutine(inline=False)
-def kth_least(values: np.ndarray, n: int, k: int, spare: int, bound: Any) -> Any:
-    """A value with from k to `k + spare` values at or under it, ties apart; or `bound`, if less."""
-    low, high, middle = -FAR, np.float32(bound), np.float32(bound)
-    for _ in range(300):
-        count, least, below, above = 0, filled(FAR), filled(-FAR), filled(FAR)
-        for at in range(0, n, LANES):
-            lanes = load(values, at)
-            count += popcount(lanes <= middle)
-            least = lesser(lanes, least)
-            below = greater(if_at_most(lanes, middle, lanes, -FAR), below)
-            above = lesser(if_at_most(lanes, middle, FAR, lanes), above)
-        if count >= k:
-            low, high = max(low, lane_min(least)), lane_max(below)
-            if count <= k + spare:
-                break
-        else:
-            low = lane_min(above)
-        if not low < high:
+def kth_least(values: np.ndarray, n: int, k: int, spare: int, bound: Any, rest: np.ndarray) -> Any:
+    """A value with from k to `k + spare` values at or under it, ties apart; or `bound`, if less.
+
+    This is quickselect with 16 pivots at once.
+    """
+    high, count = np.float32(bound), 0
+    for at in range(0, n, LANES):
+        lanes = load(values, at)
+        count = append(rest, count, lanes, lanes <= high)
+    while count >= k:
+        store(rest, count, filled(FAR))
+        pivots = load(rest, max(0, count - LANES) // 2)
+        even = odd = filled(0)
+        for item in range(0, count, 2):
+            even = if_at_most(rest[np.uint64(item)], pivots, even + 1, even)
+            odd = if_at_most(rest[np.uint64(item + 1)], pivots, odd + 1, odd)
+        ranks = even + odd
+        high = min(high, lane_min(if_at_most(k, ranks, pivots, FAR)))
+        if count <= LANES or (ranks <= k + spare) & ~(ranks <= k - 1):
             break
-        middle = low + (high - low) * np.float32(0.5)
-        middle = middle if middle < high else low
+        low = lane_max(if_at_most(k, ranks, -np.inf, pivots))
+        k -= int(lane_max(if_at_most(k, ranks, 0, ranks)))
+        n, count = count, 0
+        for at in range(0, n, LANES):
+            lanes = load(rest, at)
+            count = append(rest, count, lanes, ~((lanes <= low) | (high <= lanes)))
     return high
 
 
 @subroutine
-def rough_least(values: np.ndarray, n: int, k: int, bound: float, minima: np.ndarray) -> float:
+def rough_least(values: np.ndarray, n: int, k: int, bound: float, rest: np.ndarray) -> float:
     """As `kth_least`, with some to spare. A long array is first folded into the least values of a
-    few groups, for which `minima` has room."""
+    few groups."""
     size = (_GROUPS_PER_VALUE * k + LANES - 1) // LANES * LANES
     if 2 * size > n:
-        return kth_least(values, n, k, k // 4, bound)
+        return kth_least(values, n, k, k // 4, bound, rest)
     for at in range(0, size, LANES):
         least = load(values, at)
         for place in range(at + size, n, size):
             least = lesser(load(values, place), least)
-        store(minima, at, least)
-    return kth_least(minima, size, k, k // 4, bound)
+        store(rest, at, least)
+    return kth_least(rest, size, k, k // 4, bound, rest)
 
 
 @subroutine
-def list_at_most(values: np.ndarray, n: int, bound: float, places: np.ndarray, most: int) -> int:
-    """List the places of the values at or under a bound, up to `most`. Returns their number."""
+def list_at_most(values: np.ndarray, n: int, bound: float, places: np.ndarray) -> int:
+    """List the places of the values at or under a bound, and return their number."""
     count = 0
     for at in range(0, n, LANES):
-        lanes = load(values, at) <= bound
-        while lanes and count < most:
-            places[np.uint64(count)] = at + lowest_bit(lanes)
-            lanes &= lanes - 1
-            count += 1
+        count = append(places, count, counted_from(at), load(values, at) <= bound)
     return count

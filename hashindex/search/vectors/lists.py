@@ -11,6 +11,7 @@ from hashindex.kernels.vectors.blocks import empty_blocks, entry_bytes, fill_ent
 from hashindex.kernels.vectors.inverted import count_entries, deal_slots
 from hashindex.kernels.vectors.lanes import FAR, LANES
 from hashindex.kernels.vectors.layout import MOST_ROUNDS, NO_ROW, Effort, Lists, Routes, Search
+from hashindex.kernels.vectors.quantised import steps_of
 from hashindex.kernels.vectors.rounds import GROWTH, search_lists
 from hashindex.runtime.threads import cached_property, spans
 from hashindex.search.vectors.exact import ExactSearch, UnusableQuery
@@ -23,7 +24,6 @@ NO_LISTS = Lists(
     radii=np.empty(0, np.float32),
     sizes=np.empty(0, np.float32),
     n_entries=0.0,
-    least_size=0.0,
     starts=np.empty(0, np.uint32),
     blocks=np.empty((0, 0), np.uint8),
     entry_rows=np.empty(0, np.uint32),
@@ -32,9 +32,7 @@ NO_LISTS = Lists(
     has_only_allowed=0,
 )
 _FIRST_PROBES = 4
-_SPARE_ROUNDS = 4  # after every list is probed, which only measure more candidates
-_LEAST_FILL = 0.25  # of the usual entry's list
-_LEAST_ROOM, _MOST_ROOM = 4_096, 32_768
+_LEAST_ROOM, _MOST_ROOM = 2**14, 2**17
 _OPTIMISM = 0.3  # under ip: the cosine with the query that a list's best row is expected to have
 _ROWS_AT_ONCE = 2**16
 
@@ -45,8 +43,11 @@ def routes_to(
     shifts = np.where(is_listed, shifts, FAR).astype(np.float32)
     group_shifts = np.full(len(centroids.group_blocks) * LANES, FAR)
     group_shifts[: len(centroids.blocks)] = shifts.reshape(-1, LANES).T.copy().min(axis=0)
+    directions, origin = decoder.quantised_directions
     return Routes(
-        *decoder.quantised_directions,
+        directions,
+        steps_of(directions),
+        origin,
         centroids.group_blocks,
         group_shifts,
         centroids.blocks,
@@ -75,7 +76,6 @@ class ListSearch:
             radii=stored.radii,
             sizes=allowed,
             n_entries=max(1.0, float(allowed.sum())),
-            least_size=_LEAST_FILL * float((allowed * allowed).sum() / max(1, allowed.sum())),
             starts=starts,
             blocks=stored.blocks,
             entry_rows=stored.entry_rows,
@@ -86,15 +86,20 @@ class ListSearch:
     def effort(self, k: int, confidence: float) -> Effort:
         depth, n_lists = max(k, LEAST_DEPTH), len(self.lists.sizes)
         probes = min(n_lists, _FIRST_PROBES * math.sqrt(depth / LEAST_DEPTH / self._density))
-        n_rounds = min(MOST_ROUNDS, math.ceil(math.log(n_lists / probes, GROWTH)) + _SPARE_ROUNDS)
-        room = max(min(len(self._stored.blocks) // 4, _MOST_ROOM), _LEAST_ROOM, 16 * depth)
+        # A query that half of the lists would not satisfy is one that the codes do not serve.
+        n_rounds = min(MOST_ROUNDS, max(1, math.ceil(math.log(n_lists / 2 / probes, GROWTH))))
+        room = max(min(len(self._stored.blocks), _MOST_ROOM), _LEAST_ROOM, 64 * depth)
         return Effort(depth, probes, confidence, n_rounds, room, True, NO_LISTS.entry_rows)
 
     def repack(self) -> None:
         """Copy the allowed entries into lists of their own, which give the same hits sooner."""
         assert self.exact.mask is not None
         rows = masks.rows_of(self.exact.mask, 0, len(self._codes))
-        old_slots = self._stored.row_slots[rows].clip(max=len(self._stored.entry_rows) - 1).ravel()
+        self.pack(rows, self._stored.row_slots[rows])
+
+    def pack(self, rows: np.ndarray, row_slots: np.ndarray) -> None:
+        """Search only these entries of these rows."""
+        old_slots = row_slots.clip(max=len(self._stored.entry_rows) - 1).ravel()
         numbers = self._block_lists.take(old_slots // LANES, mode="clip")
         starts = list_starts(np.bincount(numbers, minlength=len(self.lists.sizes)))
         slots, rows = deal_slots(numbers, starts), rows.repeat(len(old_slots) // len(rows))
@@ -135,8 +140,8 @@ class PlannedSearch:
         rows, routes, lists = search.exact.rows, search.routes, search.lists
         self._exact, self._bundle = search.exact, Bundle(Search(rows, routes, lists, effort))
         self.sizes = Sizes(
-            *(len(rows.mean), effort.depth, 4 * effort.room, len(rows.quantised)),
-            *(len(routes.directions), len(routes.shifts), len(lists.blocks), effort.room),
+            *(len(rows.mean), effort.depth, effort.room, len(rows.quantised)),
+            *(len(routes.directions), len(routes.shifts), len(lists.blocks), 4 * effort.room),
         )
 
     def run(

@@ -38,7 +38,7 @@ class SegmentPlanner:
             self.repack_after = self.n_allowed / _ROWS_A_QUERY
 
     @cached_property
-    def _lists(self) -> ListSearch:
+    def lists(self) -> ListSearch:
         segment = self._segment
         assert segment.inverted_file
         return ListSearch(self.exact, segment.inverted_file, segment.codes.packed, self._decoder)
@@ -54,6 +54,6 @@ class SegmentPlanner:
             return self.exact
         if n_asked >= self.repack_after:
             self.repack_after = np.inf
-            if self._lists.repacked_bytes <= self._max_bytes:
-                self._lists.repack()
-        return PlannedSearch(self._lists, self._lists.effort(k, confidence))
+            if self.lists.repacked_bytes <= self._max_bytes:
+                self.lists.repack()
+        return PlannedSearch(self.lists, self.lists.effort(k, confidence))

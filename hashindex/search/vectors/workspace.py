@@ -51,7 +51,7 @@ def _allocate(sizes: Sizes) -> Workspace:
         return {name: aligned_zeros(length + _PADDING, kind) for name, kind in types.items()}
 
     real, number = np.float32, np.uint32
-    n_entries, n_keys = sizes.n_kept * LANES, max(sizes.n_measured, sizes.n_lists)
+    n_entries, n_keys = sizes.n_kept, max(sizes.n_measured, sizes.n_lists)
     return Workspace(
         state=np.zeros(1, STATE),
         **arrays(sizes.width, wide=np.float64, row=real, octets=np.uint8),
@@ -59,12 +59,14 @@ def _allocate(sizes: Sizes) -> Workspace:
         **arrays(sizes.n_lists // LANES, closed=real, opened=number),
         **arrays(sizes.n_lists, list_keys=real, list_spreads=real, waiting=real, refined=number),
         **arrays(sizes.n_blocks, due_blocks=number, due_lengths=real),
-        **arrays(sizes.n_kept, kept_blocks=number),
-        **arrays(n_entries, estimates=real, spreads=real),
+        **arrays(n_entries, kept_slots=number, estimates=real, spreads=real),
         **arrays(sizes.n_measured, measured=number, keys=real, errors=real, unexpanded=real),
         **arrays(sizes.n_rows // 64, is_measured=np.uint64),
         **arrays(MOST_ROUNDS, confidences=real, counts=number),
-        **arrays(max(n_entries, n_keys, sizes.n_bits), places=number, values=real, others=real),
+        **arrays(
+            max(n_entries, n_keys, sizes.n_bits), places=number, values=real, others=real, rest=real
+        ),
+        **arrays(max(n_entries, n_keys), taken_estimates=real, taken_spreads=real),
         **arrays(n_keys, steps=real, squares=real, slack=real),
         **arrays(sizes.k, best_distances=real, best_positions=np.int64),
         **arrays(MOST_QUERIES, unfinished=number),

@@ -1,6 +1,6 @@
 """The stage that finds the confidence which each recall target takes, by running real searches.
 
-Held-out rows are the ordinary queries. Four harder kinds are made, and each must pass the target
+Held-out rows are the ordinary queries. Three harder kinds are made, and each must pass the target
 too, so that the confidence does not rest on the queries being like the rows.
 """
 
@@ -70,7 +70,7 @@ def _calibrate(
 def _kinds_of_queries(
     files: Files, held_out: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """The held-out rows; means of 2 of them; means of 3 and of 8 stored rows; and noise.
+    """The held-out rows; means of 2 of them; means of 8 stored rows; and noise.
 
     A mean lies between the lists, and the rows that it was made of are hits that no centroid leads
     to. The noise points where the rows hardly vary, so that the order of the lists says little.
@@ -85,10 +85,12 @@ def _kinds_of_queries(
         return np.mean([rows_at(rng.choice(among, _MADE_QUERIES)) for _ in range(count)], axis=0)
 
     rows = rows_at(held_out)
-    noise = _directions_across(directions_of(rows[:_AVOIDED_ROWS] - space.mean), rng) / space.scale
-    # Under ip the queries, such as users beside items, need not share the rows' offset.
-    noise += space.mean * (metric != "ip")
-    made = means(2, held_out), means(3, len(vectors)), means(8, len(vectors)), noise
+    if metric == "ip":  # queries, such as users beside items, may point against the rows' offset
+        noise = rng.normal(size=(_MADE_QUERIES, len(space.mean))) * directions_of(rows).std(axis=0)
+    else:
+        avoided = directions_of(rows[:_AVOIDED_ROWS] - space.mean)
+        noise = space.mean + _directions_across(avoided, rng) / space.scale
+    made = means(2, held_out), means(8, len(vectors)), noise
     limit = np.finfo(np.float32).max
     kinds = [each.clip(-limit, limit).astype(np.float32) for each in (rows, *made)]
     kinds = [each[each.any(axis=1) | (metric != "cosine")] for each in kinds]

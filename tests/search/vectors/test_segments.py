@@ -142,7 +142,7 @@ def test_a_lone_query_of_any_type_is_searched_or_refused_as_in_a_batch(parted):
     assert_same(index.search(query), expected)
 
 
-@pytest.mark.parametrize("factor", [0, 1e-30, 30, 1e9, 1e30])
+@pytest.mark.parametrize("factor", [0, 1e-30, 30, 1e4, 1e9, 1e30])
 def test_a_query_of_any_length(parted, factor):
     index, queries = parted[0], QUERIES[:30] * np.float32(factor)
     metric, rows = index.info()["metric"], ROWS.astype(index.info()["vectors"])

@@ -21,22 +21,22 @@ from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_mo
 
 @numba.njit
 def thresholds(values, n, k, spare, bound, places):
-    least = kth_least(values, n, k, spare, bound)
-    rough = rough_least(values, n, k, bound, np.empty(len(values), np.float32))
-    return least, rough, list_at_most(values, n, least, places, len(places))
+    rest = np.empty(len(values) + 16, np.float32)
+    least = kth_least(values, n, k, spare, bound, rest)
+    return least, rough_least(values, n, k, bound, rest), list_at_most(values, n, least, places)
 
 
 @numba.njit
 def multiply(rows, chosen, query, width, total, products):
     for at in range(0, len(chosen), 8):
-        multiply_rows(rows, chosen, at, query, width, total, products)
+        multiply_rows(rows, chosen, at, query, width, total, products, 0)
 
 
 @numba.njit
 def score(blocks, weights, tables, estimates, scales, errors):
     unit, base = fill_tables(weights, tables)
     for block in range(len(blocks)):
-        estimate, scale, error = score_block(blocks, block, tables, unit, base)
+        estimate, scale, error = score_block(blocks, block, 0, tables, unit, base)
         store(estimates, 16 * block, estimate)
         store(scales, 16 * block, scale)
         store(errors, 16 * block, error)
@@ -61,12 +61,12 @@ def test_a_threshold_lets_the_k_least_through(kind):
         values[:n] = VALUES[kind](rng, n)
         k, spare = int(2 ** rng.uniform(0, np.log2(n + 3))), int(rng.choice([0, 5]))
         bound = min(rng.choice(values), NO_BOUND) if n and rng.random() < 0.3 else NO_BOUND
-        places = np.empty(rng.choice([3, n]), np.uint32)
+        places = np.empty(len(values), np.uint32)
         least, rough, count = thresholds(values, n, k, spare, bound, places)
         ordered = np.append(np.sort(values), np.full(k + spare, FAR)).clip(max=bound)
         assert ordered[k - 1] <= least <= ordered[k + spare - 1]
         assert ordered[k - 1] <= rough <= bound
-        assert places[:count].tolist() == np.flatnonzero(values <= least)[: len(places)].tolist()
+        assert places[:count].tolist() == np.flatnonzero(values <= least).tolist()
 
 
 @pytest.mark.parametrize("width", [1, 3, 52, 53, 63, 64, 65, 3001, 65_536])
