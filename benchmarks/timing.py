@@ -68,3 +68,9 @@ def gain(ratio, target=None):
 def overhead(ratio, target):
     """A ratio that should be low, marked where it misses its target."""
     return f"{ratio:.2f}×" + (f" (**over {target:g}×**)" if ratio > target else "")
+
+
+def fastest_by_turns(*calls, turns=5):
+    """The shortest run of each call. They take turns, so that a slow spell strikes them all."""
+    runs = [[timed(call)[0] for call in calls] for _ in range(turns)]
+    return list(map(min, zip(*runs, strict=True)))

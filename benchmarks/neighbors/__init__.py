@@ -1,1 +1,1 @@
-"""True neighbours beside SymphonyQG, ScaNN and Faiss, and the recall on unusual queries."""
+"""True neighbours beside SymphonyQG, ScaNN and Faiss."""

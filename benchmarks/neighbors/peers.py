@@ -1,38 +1,36 @@
-"""Other libraries' indexes, built once on one thread and kept in the cache folder."""
+"""Other libraries' indexes, built once and kept in the cache folder. They search on one thread."""
 
-import json
-import time
 from functools import partial
 
 import numpy as np
 
 from benchmarks import datasets
+from benchmarks.neighbors.workloads import FOLDER, prepared
+from benchmarks.timing import timed
 
-FOLDER = datasets.CACHE / "neighbors"
 _BEAMS = (10, 13, 17, 22, 30, 40, 55, 75, 100, 135, 180, 250, 350, 500, 700, 1000, 1500, 2200)
 _PROBES = (2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300, 450, 700)
 
 
-def prepared(vectors, metric):
-    """Peers get unit rows for the cosine metric, so that they spend no time on lengths."""
-    vectors = np.array(vectors, np.float32)
-    if metric == "cosine":
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors
+class Peer:
+    """Its `ladders(k)` are as `curves` has them."""
+
+    def unload(self):
+        self._index = None
 
 
-class SymphonyQG:
+class SymphonyQG(Peer):
     family = "SymphonyQG"
 
-    def __init__(self, degree):
-        self.name, self._degree = f"SymphonyQG-{degree}", degree
+    def __init__(self, degree, threads=1):
+        self.name, self._degree, self._threads = f"SymphonyQG-{degree}", degree, threads
 
     def build(self, rows, metric):
         from rabitqlib import SymqgIndex
 
         options = {"max_degree": self._degree, "ef_construction": 200, "metric": metric, "seed": 0}
         self._index = SymqgIndex(rows.shape[1], nbits=32, **options)
-        self._index.add(rows, num_threads=1)
+        self._index.add(rows, num_threads=self._threads)
 
     def save(self, path):
         self._index.save(path)
@@ -43,12 +41,15 @@ class SymphonyQG:
         self._index = SymqgIndex.load(path)
 
     def ladders(self, k):
-        """Lists of searches, each of rising effort. A search takes queries and returns ids."""
         search = self._index.search
-        yield [lambda rows, ef=ef: search(rows, k, ef)[0] for ef in _BEAMS if ef >= k]
+        yield [
+            lambda ef=ef: lambda rows: search(rows, k, ef, num_threads=1)[0]
+            for ef in _BEAMS
+            if ef >= k
+        ]
 
 
-class ScaNN:
+class ScaNN(Peer):
     family = name = "ScaNN"
 
     def build(self, rows, metric):
@@ -80,22 +81,22 @@ class ScaNN:
             return self._index.search_batched(rows, k, factor * k, leaves)[0]
 
         for factor in (2, 4, 10):
-            yield [partial(search, factor, leaves) for leaves in _PROBES]
+            yield [partial(partial, search, factor, leaves) for leaves in _PROBES]
 
 
-class Faiss:
-    def __init__(self, factory):
-        self.name = factory
+class Faiss(Peer):
+    def __init__(self, factory, n_training=160_000):
+        self.name, self._n_training = factory, n_training
         self.family = "Faiss HNSW" if factory.startswith("HNSW") else "Faiss IVF fast scan"
 
     def build(self, rows, metric):
         import faiss
 
         faiss.omp_set_num_threads(1)
-        by_product = metric == "cosine" and not self.name.startswith("PCA")
+        by_product = metric == "cosine" and not self.name.startswith(("PCA", "RR", "OPQ"))
         kind = faiss.METRIC_INNER_PRODUCT if by_product else faiss.METRIC_L2
         self._index = faiss.index_factory(rows.shape[1], self.name, kind)
-        self._index.train(rows[:: 1 + len(rows) // 160_000])
+        self._index.train(rows[:: 1 + len(rows) // self._n_training])
         self._index.add(rows)
 
     def save(self, path):
@@ -109,20 +110,21 @@ class Faiss:
         faiss.omp_set_num_threads(1)
         self._index = faiss.read_index(str(path))
 
+    def search(self, k, rows):
+        return self._index.search(rows, k)[1]
+
     def ladders(self, k):
-        """Each search is made just before it is used, since the index holds its settings."""
         import faiss
 
-        def searches(owner, setting, values):
-            for value in values:
-                setattr(owner, setting, value)
-                yield lambda rows: self._index.search(rows, k)[1]
+        def setting(values):
+            faiss.ParameterSpace().set_index_parameters(self._index, values)
+            return partial(self.search, k)
 
         if self.name.startswith("HNSW"):
-            yield searches(self._index.hnsw, "efSearch", [ef for ef in _BEAMS if ef >= k])
+            yield [partial(setting, f"efSearch={ef}") for ef in _BEAMS if ef >= k]
             return
-        for self._index.k_factor in (2, 5, 14):
-            yield searches(faiss.extract_index_ivf(self._index), "nprobe", _PROBES)
+        for factor in (2, 5, 14):
+            yield [partial(setting, f"k_factor_rf={factor},nprobe={count}") for count in _PROBES]
 
 
 def peers_for(n_rows, width):
@@ -131,22 +133,22 @@ def peers_for(n_rows, width):
     if width > 400:
         scans = [f"PCAR{kept},{lists},PQ{kept // 2}x4fs" for kept in (128, 256)]
     fast_scans = (Faiss(f"{scan},RFlat") for scan in scans)
-    return [SymphonyQG(32), ScaNN(), *fast_scans, Faiss("HNSW32"), SymphonyQG(64)]
+    return [SymphonyQG(32), *fast_scans, ScaNN(), SymphonyQG(64), Faiss("HNSW32")]
 
 
-def built(name, peer, load=True):
-    """The CPU seconds of the peer's build, and its bytes for each row."""
-    path = FOLDER / name / peer.name
-    record = FOLDER / name / f"{peer.name}.json"
-    if not record.exists():
-        data = datasets.load(name)
-        rows, start = prepared(data.base, data.metric), time.process_time()
-        peer.build(rows, data.metric)
-        seconds = time.process_time() - start
-        path.parent.mkdir(parents=True, exist_ok=True)
-        peer.save(path)
-        size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-        record.write_text(json.dumps({"build": seconds, "bytes": size / len(rows)}))
-    if load:
-        peer.load(path)
-    return json.loads(record.read_text())
+def build(name, peer):
+    """The seconds that it takes to build and save, and the bytes."""
+    data, path = datasets.load(name), FOLDER / name / peer.name
+    seconds = timed(peer.build, prepared(data.base, data.metric), data.metric)[0]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    seconds += timed(peer.save, path)[0]
+    peer.unload()
+    return seconds, sum(
+        file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])
+    )
+
+
+def load(name, peer):
+    if not (path := FOLDER / name / peer.name).exists():
+        build(name, peer)
+    peer.load(path)

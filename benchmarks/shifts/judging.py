@@ -1,4 +1,4 @@
-"""Measures an index's recall against float64 brute force, which shares no code with it."""
+"""Measures an index's recall, and its cost, on one kind of query."""
 
 import time
 from dataclasses import dataclass
@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 import hashindex as hi
+from benchmarks.truth import recall_of, true_bounds, true_neighbors
 
 TARGETS = (0.9, 0.95, 0.99)
 SLACK = 0.02
 N_QUERIES = 300
 _TIMED_TARGET = 0.95
-_BLOCK_ROWS = 16_384
-_TIE = 1e-6  # of a distance; float32 cannot tell closer ones apart
 
 
 class Outcome(NamedTuple):
@@ -26,36 +25,6 @@ class Outcome(NamedTuple):
     @property
     def misses(self):
         return [got < target - SLACK for got, target in zip(self.recalls, TARGETS, strict=True)]
-
-
-def _prepared(vectors, metric):
-    vectors = np.asarray(vectors, np.float64)
-    if metric == "cosine":
-        return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors
-
-
-def _distances(queries, found, metric):
-    """To [query, hit] vectors, in an order-keeping form of the metric."""
-    queries, found = _prepared(queries, metric)[:, None], _prepared(found, metric)
-    return -(queries * found).sum(2) if metric == "ip" else ((queries - found) ** 2).sum(2)
-
-
-def true_neighbors(rows, numbers, queries, k, metric):
-    """The k of the rows with these `numbers` that are nearest to each query, in no order."""
-    queries = _prepared(queries, metric)
-    keys, best = np.empty((len(queries), 0)), np.empty((len(queries), 0), int)
-    for start in range(0, len(numbers), _BLOCK_ROWS):
-        own = numbers[start : start + _BLOCK_ROWS]
-        block = _prepared(rows[own], metric)
-        more = -queries @ block.T + (metric == "l2") * (block * block).sum(1) / 2
-        if keys.shape[1] == k:
-            is_useful = (more < keys.max(1, keepdims=True)).any(0)
-            more, own = more[:, is_useful], own[is_useful]
-        keys, best = np.hstack([keys, more]), np.hstack([best, np.broadcast_to(own, more.shape)])
-        kept = keys.argpartition(min(k, keys.shape[1]) - 1)[:, :k]
-        keys, best = np.take_along_axis(keys, kept, 1), np.take_along_axis(best, kept, 1)
-    return best
 
 
 @dataclass
@@ -86,19 +55,17 @@ class Trial:
         return true_neighbors(self.rows, self.live, queries, k, self.metric)
 
     def ask(self, kind, queries=None, *, k=10, allow=None, alone=False):
-        """`alone` asks one query a call. A hit that ties with the k-th true one counts."""
+        """`alone` asks one query a call."""
         queries = self.ordinary if queries is None else queries
         queries = np.array(queries[:N_QUERIES], np.float32)
         allowed = self.live if allow is None else np.intersect1d(self.live, allow)
-        truth = true_neighbors(self.rows, allowed, queries, k, self.metric)
-        bounds = _distances(queries, self.rows[truth], self.metric).max(1, keepdims=True)
+        bounds = true_bounds(self.rows, allowed, queries, k, self.metric)
         search = partial(self.index.search, k=k, allow=None if allow is None else allowed)
         recalls = []
         for target in TARGETS:
-            ids = np.sort(_hits(search, queries, target, alone))
-            distances = _distances(queries, self.rows[ids], self.metric)
-            is_true = np.isin(ids, allowed) & (distances <= bounds + _TIE * np.abs(bounds))
-            recalls.append(float((is_true & (np.diff(ids, prepend=-1) > 0)).mean()))
+            ids = _hits(search, queries, target, alone)
+            assert np.isin(ids, allowed).all()
+            recalls.append(recall_of(ids, self.rows, queries, bounds, self.metric))
         ordinary = np.array(self.ordinary[: len(queries)], np.float32)
         cost = _seconds(search, queries, alone) / _seconds(self.index.search, ordinary, alone)
         return Outcome(self.name, kind, recalls, cost)

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-import hashindex as hi
 from benchmarks import datasets
+from benchmarks.neighbors.workloads import index_of
 from benchmarks.shifts.judging import N_QUERIES, Trial
 
 _N_DEFINITIONS, _N_TERMS = 24_000, 1_000
@@ -16,11 +16,7 @@ def questions(bench):
     if not (bench.questions and bench.store_vectors):
         return
     data = datasets.load("phrases")
-    path = datasets.CACHE / "neighbors" / "phrases" / "hashindex.hx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        hi.build(data.base, path, metric="cosine", store_vectors=True).close()
-    index = hi.open(path, threads=1)
+    index = index_of("phrases")
     trial = Trial("1M MiniLM phrases; cosine", index, data.base, "cosine", data.queries)
     yield trial.ask("real questions", datasets.embed_questions(bench.questions))
 
