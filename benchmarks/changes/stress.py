@@ -181,12 +181,13 @@ def build_to_damage(path, rng):
         attributes["tags"] = pa.array([[str(n % 50), "x"] if n % 3 else None for n in numbers])
         return {"ids": names[rows], "attributes": attributes}
 
-    old, new = slice(17_000), slice(17_000, None)  # enough for cells
+    old, new = slice(17_000), slice(17_000, None)  # enough for an inverted file and links
     index = hi.build(
         vectors[old], path, hasher=hi.LSH(45), store_vectors=True, threads=1, **labels(old)
     )
     index.add(vectors[new], **labels(new))
     index.delete(names[::17])
+    assert any(path.glob("segment-*/links"))
     return vectors[::600], names[1::50]
 
 
@@ -200,9 +201,13 @@ def use(index, queries, names):
         reads.append(lambda options=options: index.search(queries, 20, **options))
         reads.append(lambda options=options: index.search(queries[0], 10**4, **options))
         reads.append(lambda options=options: index.radius_search(queries, 9, **options))
-    for scoring in ({"scoring": "asymmetric"}, {"rerank": 40}, {"recall": 0.9}):
-        for options in filters[:2]:
+    # Lists are searched whole, through a mask, and repacked for a filter that keeps under half.
+    for options in ({}, {"where": "year < 7"}, {"where": "year < 4"}):
+        for scoring in ({"scoring": "asymmetric"}, {"rerank": 40}, {"recall": 0.9}, {"recall": 1}):
             reads.append(partial(index.search, queries, **scoring, **options))
+        reads.append(partial(index.search, queries[0], **options))
+        reads.append(partial(index.search, queries[:3], 200, recall=0.99, **options))
+        reads.append(partial(index.radius_search, queries[:3], distance=4.5, **options))
     for read in reads:
         with suppress(DamagedIndexError):
             read()

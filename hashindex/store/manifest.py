@@ -19,7 +19,7 @@ from hashindex.validation import one_of, whole_number
 FORMAT_VERSION = 2
 MAX_SEGMENT_ROWS = 2**28
 VECTOR_TYPES = ("float32", "float16")
-_PARTITIONED_ROWS = 2**22  # a segment with vectors is sorted into cells in memory
+_PARTITIONED_ROWS = 2**22  # a segment with vectors sorts its entries into lists in memory
 _LOCATION_KEYS = {"kind", "source", "array", "id_column", "allow_missing_chunks", "storage_options"}
 WRITER_FOLDER = "hashindex-writer"  # holds the lock; also marks a folder as an index
 _MAX_MANIFEST_BYTES = 2**28

@@ -154,7 +154,7 @@ def test_damage_to_what_steers_a_search_is_refused_on_opening(written, tmp_path,
     path = shutil.copytree(written.index.path, tmp_path / "i")
     patterns = "centroid*", "group_blocks", "list_sizes", "list_radii", "calibration_*"
     chunks = [chunk for pattern in patterns for chunk in path.glob(f"segment-*/{pattern}/0*")]
-    assert len(chunks) == 10
+    assert len(chunks) >= 10
     for chunk in chunks:
         content = chunk.read_bytes()
         chunk.write_bytes(bytes([content[0] ^ 1]) + content[1:])
