@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     rows: str
     queries: str
     recalls: list[float]  # at each of the targets
-    cost: float  # as a multiple of ordinary queries
+    cost: float  # as a multiple of ordinary queries on the index as it was built
 
     @property
     def misses(self):
@@ -39,6 +39,9 @@ class Trial:
 
     def __post_init__(self):
         self.live = np.arange(len(self.rows))
+        # Timed before any add or delete, so that a cost shows what those did too.
+        queries = np.array(self.ordinary[:N_QUERIES], np.float32)
+        self._usual = {each: _seconds(self.index.search, queries, each) for each in (False, True)}
 
     def add(self, rows):
         """From a file, which an index without stored vectors can read again."""
@@ -66,8 +69,7 @@ class Trial:
             ids = _hits(search, queries, target, alone)
             assert np.isin(ids, allowed).all()
             recalls.append(recall_of(ids, self.rows, queries, bounds, self.metric))
-        ordinary = np.array(self.ordinary[: len(queries)], np.float32)
-        cost = _seconds(search, queries, alone) / _seconds(self.index.search, ordinary, alone)
+        cost = _seconds(search, queries, alone) / self._usual[alone]
         return Outcome(self.name, kind, recalls, cost)
 
 
