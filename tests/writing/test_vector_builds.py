@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import shutil
 import signal
 import sys
 
@@ -61,26 +60,34 @@ def test_little_memory_takes_fewer_threads_and_neither_changes_the_bytes(build, 
 
 
 def test_a_kill_in_any_stage_repeats_no_finished_task(build):
-    whole = []
+    def resume(reached, last=None):
+        """Goes on from one report of the whole build, and is killed at another."""
+
+        def check():
+            cut = reports.index(whole[reached])
+            assert reports[cut:] == whole[reached:][: len(reports) - cut]
+            assert all(done == total for _, done, total in reports[:cut])
+
+        def progress(*report):
+            reports.append(report)
+            if report == last:
+                check()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        reports = []
+        path = build("killed", progress=progress)
+        check()
+        return path
+
+    whole, reached = [], 0
     expected = stored_bytes(build("whole", progress=lambda *report: whole.append(report)))
     for stage in STAGES:
         last = next(report for report in whole if report[0] == stage and report[1])
-
-        def kill(*report, last=last):
-            if report == last:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        child = multiprocessing.get_context("fork").Process(
-            target=build, args=["killed"], kwargs={"progress": kill}
-        )
+        child = multiprocessing.get_context("fork").Process(target=resume, args=[reached, last])
         child.start()
         child.join()
         assert child.exitcode == -signal.SIGKILL
-        reports = []
-        path = build("killed", progress=lambda *report, reports=reports: reports.append(report))
-        cut = reports.index(last)
-        assert reports[cut:] == whole[whole.index(last) :]
-        assert all(done == total for _, done, total in reports[:cut])
-        assert stored_bytes(path) == expected and not leftovers(path)
-        hi.open(path).verify()
-        shutil.rmtree(path)
+        reached = whole.index(last)
+    path = resume(reached)
+    assert stored_bytes(path) == expected and not leftovers(path)
+    hi.open(path).verify()

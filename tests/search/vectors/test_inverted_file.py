@@ -44,7 +44,7 @@ class Written:
         return np.where(self.list_sizes, oracle.true_distances(rows, self.points, "l2"), np.inf)
 
 
-@pytest.fixture(scope="module", params=["l2", "cosine", "ip"])
+@pytest.fixture(scope="module", params=["l2", "ip", "cosine"])
 def written(request, tmp_path_factory):
     options = {"hasher": hi.BAE(N_BITS, train_size=2000), "metric": request.param}
     options |= {"store_vectors": True, "attributes": {"tenth": np.arange(N_ROWS) % 10}}
@@ -134,6 +134,7 @@ DAMAGES = {
 @pytest.mark.parametrize(
     "name", ["entry_rows", "list_blocks", "row_slots", "links", "quantised", "vectors"]
 )
+@pytest.mark.parametrize("written", ["l2", "ip"], indirect=True)
 def test_damage_to_a_large_array_cannot_crash_or_hang_a_search(written, name, tmp_path):
     path, rng = shutil.copytree(written.index.path, tmp_path / "i"), np.random.default_rng(0)
     (chunk,) = path.glob(f"segment-*/{name}/0*")

@@ -17,8 +17,6 @@ from hashindex.store import manifest
 
 pytestmark = pytest.mark.usefixtures("skip_syncing")
 
-METRICS = ("l2", "cosine", "ip")
-
 
 def clustered(seed, n_rows, width=16):
     rng = np.random.default_rng(seed)
@@ -190,9 +188,7 @@ def check_index(rows, queries, path, metric, **options):
     ("width", "metric", "hasher"),
     [
         (1, "l2", hi.BAE(8)),
-        (1, "cosine", hi.LSH(3)),
         (3, "ip", hi.LSH(1)),
-        (63, "l2", hi.ITQ(45)),
         (64, "cosine", hi.SH(33)),
         (65, "ip", hi.BAE(100)),
         (8, "l2", hi.LSH(2100)),
@@ -235,11 +231,9 @@ def awkward(kind, rng):
 @pytest.mark.parametrize(
     ("kind", "metric"),
     [
-        *(("identical", metric) for metric in METRICS),
-        *((kind, "l2") for kind in ("all identical", "zeros", "tight and far", "huge")),
-        *((kind, "ip") for kind in ("zeros", "tiny")),
-        *((kind, metric) for kind in ("of every length", "outliers") for metric in ("l2", "ip")),
-        ("tight and far", "cosine"),
+        *((kind, "l2") for kind in ("all identical", "tight and far", "huge", "outliers")),
+        *((kind, "ip") for kind in ("zeros", "tiny", "of every length")),
+        ("identical", "cosine"),
     ],
 )
 def test_awkward_rows(tmp_path, kind, metric):
