@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -159,15 +160,21 @@ def embed(sentences: list[str], file: str = "onnx/model.onnx") -> np.ndarray:
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.padding = None
     tokens = [encoding.ids for encoding in tokenizer.compile().encode_batch(sentences)]
-    session = onnxruntime.InferenceSession(hf_hub_download(model, file))
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # its own threads spin while they wait; ours take a batch each
+    session = onnxruntime.InferenceSession(hf_hub_download(model, file), options)
     lengths = np.array([len(ids) for ids in tokens])
     vectors = np.empty((len(sentences), 384), np.float32)
-    for length in np.unique(lengths):  # batches of one length need no padding
-        rows = np.flatnonzero(lengths == length)
-        for batch in np.array_split(rows, -(-len(rows) * length // 1024)):
-            ids = np.array([tokens[row] for row in batch], np.int64)
-            inputs = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-            vectors[batch] = session.run(None, {"input_ids": ids, **inputs})[0].mean(axis=1)
+
+    def fill(batch):
+        ids = np.array([tokens[row] for row in batch], np.int64)
+        inputs = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        vectors[batch] = session.run(None, {"input_ids": ids, **inputs})[0].mean(axis=1)
+
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        for length in np.unique(lengths):  # batches of one length need no padding
+            rows = np.flatnonzero(lengths == length)
+            list(pool.map(fill, np.array_split(rows, -(-len(rows) * length // 512))))
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
