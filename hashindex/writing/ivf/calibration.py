@@ -32,7 +32,8 @@ _DEEP_STRIDE = 4  # a search for more hits proves more, so only every fourth que
 _STANDARD_ERRORS = 1.5  # by which held-out rows must pass a target
 _SPARED_MISSES = 0.2  # of those that a target allows; the made kinds leave them to harder ones
 _MOST_ASKED = 0.985  # of the made kinds, which are too few to prove more
-_LEAST_PROVED = 0.1  # of the hardest kind's queries start below the confidence that is chosen
+_SECOND_ROUNDS = (0.01 / (1 - _TARGETS)).clip(max=0.5)  # the share of held-out rows that take one
+_MOST_UNPROVED = 0.6  # a confidence that is asked only because it is cheap
 _LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
 
 
@@ -171,10 +172,10 @@ def _choose_confidences(ordinary: np.ndarray, *others: np.ndarray) -> tuple[np.n
     """The least confidence that meets each target, and the held-out rows' recall at it."""
     targets, worst = _TARGETS[:, None] - 1e-9, np.min([each[0] for each in others], axis=0)
     is_proved = ordinary[0] - _STANDARD_ERRORS * ordinary[1] >= targets
-    # Where every kind is easy, nothing is known of a confidence lower than any that was seen.
-    is_seen = np.max([each[2] for each in (ordinary, *others)], axis=0) >= _LEAST_PROVED
+    # Where held-out rows are easy, more confidence costs them little, and guards kinds not made.
+    is_used_up = (ordinary[2] >= _SECOND_ROUNDS[:, None]) | (_LEVELS >= _MOST_UNPROVED)
     asked = (targets + _SPARED_MISSES * (1 - targets)).clip(max=_MOST_ASKED)
-    is_enough = is_proved & (worst >= asked) & is_seen
+    is_enough = is_proved & (worst >= asked) & is_used_up
     is_enough[:, -1] = True
     levels = is_enough.argmax(axis=1)
     return _LEVELS[levels], ordinary[0, levels]
