@@ -28,8 +28,8 @@ from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least
 
 GROWTH = 2
 _MARGIN, _MARGIN_A_ROUND = 1.3, 0.2  # in deviations of an estimate
-_BEAM, _BEAM_A_ROUND = 0.8, 0.25  # the rows whose links are followed, for each hit
-_ROUND_WEIGHT, _SHARE_WEIGHT = 0.007, 0.14
+_BEAM, _BEAM_A_ROUND = 1.1, 0.45  # the rows whose links are followed, for each hit
+_ROUND_WEIGHT, _SHARE_WEIGHT = 0.014, 0.14
 _MOST_CONTRAST = 0.1  # a few copies of the query say little about its other hits
 _DEVIATIONS = 4  # of a key's error, within which a row's true distance is measured
 

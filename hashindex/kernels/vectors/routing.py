@@ -31,7 +31,7 @@ from hashindex.kernels.vectors.quantised import ROWS_AT_ONCE, multiply_rows
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
 
 _GROUPS_AHEAD = 8
-_SPARE_GROUPS = 9  # that are opened, times the root of the lists to probe
+_SPARE_GROUPS = 7  # that are opened, times the root of the lists to probe
 _PRIOR_CHECKS = 2  # of estimates, with which a query starts
 
 

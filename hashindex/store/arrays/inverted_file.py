@@ -16,7 +16,7 @@ from hashindex.store.arrays.declaration import A, Declare, Reader
 from hashindex.store.manifest import Manifest
 
 LEAST_ROWS = 4_096  # fewer are all measured in the time that a search of lists takes
-LISTS_A_ROW, LINKS_A_ROW = 2, 32
+LISTS_A_ROW, LINKS_A_ROW = 2, 16
 
 
 @dataclass(frozen=True)

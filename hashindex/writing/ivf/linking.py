@@ -27,7 +27,7 @@ from hashindex.writing.tasks import Task
 _NEIGHBORS = LINKS_A_ROW // 2
 _PROBES = 8
 _ROOM = 2_048  # so that a mass of equal rows costs little more than others
-_RANK_BANDS = ((0, 3), (3, 8), (8, _NEIGHBORS))  # nearer rows get the free links first
+_RANK_BANDS = ((0, 2), (2, 4), (4, _NEIGHBORS))  # nearer rows get the free links first
 _JOINED_ROWS, _ROWS_AT_ONCE = 2**18, 2**15
 _LINKING_BYTES, _JOINING_BYTES = 12 * 2**20, 36 * 2**20
 

@@ -105,14 +105,14 @@ def test_links_lead_to_near_rows_and_back(written):
     links = written.links.astype(np.int64)
     ordered = np.sort(links)
     assert ((np.diff(ordered) > 0) | (ordered[:, 1:] == NO_ROW)).all()
-    assert (links[:, :16] < N_ROWS).all() and (links != np.arange(N_ROWS)[:, None]).all()
+    assert (links[:, :8] < N_ROWS).all() and (links != np.arange(N_ROWS)[:, None]).all()
     distances = oracle.true_distances(ROWS[:300], ROWS, written.metric)
     np.fill_diagonal(distances, np.inf)
-    assert oracle.recall_of(links[:300, :16], distances) > 0.5  # chance gives 0.001
+    assert oracle.recall_of(links[:300, :8], distances) > 0.5  # chance gives 0.001
     for row, own in enumerate(links[:300].tolist()):
-        givers = set(np.flatnonzero((links[:, :16] == row).any(axis=1))) - set(own[:16])
-        back = set(own[16:]) - {NO_ROW}
-        assert back <= givers and len(back) == min(16, len(givers))
+        givers = set(np.flatnonzero((links[:, :8] == row).any(axis=1))) - set(own[:8])
+        back = set(own[8:]) - {NO_ROW}
+        assert back <= givers and len(back) == min(8, len(givers))
 
 
 def test_a_higher_target_takes_no_less_confidence(written):
