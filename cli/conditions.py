@@ -125,7 +125,7 @@ def _value(text: str, kind: str) -> Any:
         number = int(word) if re.fullmatch(r"[-+]?\d+", word) else float(word)
         if math.isfinite(number):
             return number
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise bad_where(f"{text!r} is not a number, and the attribute holds numbers")
 

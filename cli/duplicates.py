@@ -122,7 +122,7 @@ def duplicates(
 
 
 def _print_pairs(
-    batches: "Iterable[hi.Pairs]", left: "ChosenFields", right: "ChosenFields", form: str | None
+    batches: Iterable[hi.Pairs], left: ChosenFields, right: ChosenFields, form: str | None
 ) -> None:
     titles = ["left", "right", "distance"]
     titles += [f"left_{name}" for name in left.names] + [f"right_{name}" for name in right.names]
@@ -131,7 +131,7 @@ def _print_pairs(
 
 
 def _print_groups(
-    batches: "Iterable[hi.Members]", fields: "ChosenFields", details: bool, form: str | None
+    batches: Iterable[hi.Members], fields: ChosenFields, details: bool, form: str | None
 ) -> None:
     from hashindex.export.fields import flag_field
 
@@ -145,7 +145,7 @@ def _print_groups(
 
 
 def _print_dropped(
-    batches: Iterable[Any], fields: "ChosenFields", details: bool, form: str | None
+    batches: Iterable[Any], fields: ChosenFields, details: bool, form: str | None
 ) -> None:
     titles = ("id", "kept", "distance") if details else ("id",)
 

@@ -45,14 +45,14 @@ class Reading:
             argument, array=self.array, id_column=self.id_column, attributes=attributes
         )
 
-    def open_vectors(self, argument: str, attributes: Sequence[str] = ()) -> "Source":
+    def open_vectors(self, argument: str, attributes: Sequence[str] = ()) -> Source:
         return hi.open_vectors(argument, attributes=attributes, **self._array_options)
 
-    def open_codes(self, source: Any, n_bits: int | None, strict: bool = True) -> "Source":
+    def open_codes(self, source: Any, n_bits: int | None, strict: bool = True) -> Source:
         source = sys.stdin.buffer if source == STDIN else source
         return hi.open_codes(source, **self.code_options(n_bits, strict) | self._array_options)
 
-    def open_for(self, index: Any, argument: str, attributes: Sequence[str] = ()) -> "Source":
+    def open_for(self, index: Any, argument: str, attributes: Sequence[str] = ()) -> Source:
         """Rows to add to an index or to search it with."""
         from hashindex.sources.open import is_hex
 
@@ -64,7 +64,7 @@ class Reading:
             return self.open_codes(argument, index.n_bits)
         return self.open_vectors(argument, beside)
 
-    def queries_for(self, index: Any, arguments: Sequence[str]) -> "Iterator[Source | None]":
+    def queries_for(self, index: Any, arguments: Sequence[str]) -> Iterator[Source | None]:
         """Each file, all hex arguments together, or None in the place of standard input."""
         from hashindex.sources.open import is_hex
 
@@ -76,12 +76,12 @@ class Reading:
         for argument in arguments:
             yield None if argument == STDIN else self.open_for(index, argument)
 
-    def ids(self, argument: str | None) -> "hi.ColumnFile | None":
+    def ids(self, argument: str | None) -> hi.ColumnFile | None:
         return None if argument is None else column_file(argument, self.allow_missing_chunks)
 
     def attributes(
         self, arguments: Sequence[str], source: str, known: Iterable[str]
-    ) -> "dict[str, hi.ColumnFile] | None":
+    ) -> dict[str, hi.ColumnFile] | None:
         """The index's own attributes, `known`, need not be named again."""
         columns = {}
         named = {argument.partition("=")[0].removesuffix(":text") for argument in arguments}
@@ -145,7 +145,7 @@ def own_columns(arguments: Sequence[str]) -> list[str]:
     return [argument.removesuffix(":text") for argument in arguments if "=" not in argument]
 
 
-def read_ids(argument: str, name: str, index: Any) -> "Column":
+def read_ids(argument: str, name: str, index: Any) -> Column:
     """Ids of the index's rows. They are read now, and once, since they may come from a pipe."""
     from hashindex.sources.tables.columns import open_column
 
@@ -156,7 +156,7 @@ def listed_ids(arguments: Sequence[str], index: Any) -> list[Any]:
     return [value if index.id_kind == "str" else click.INT(value) for value in arguments]
 
 
-def column_file(argument: str, allow_missing_chunks: bool = False) -> "hi.ColumnFile":
+def column_file(argument: str, allow_missing_chunks: bool = False) -> hi.ColumnFile:
     """From FILE or FILE:COLUMN."""
     file, column = file_and_column(argument)
     place = sys.stdin.buffer if file == STDIN else file

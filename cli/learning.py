@@ -23,7 +23,7 @@ def new_hasher(
     objective: str | None,
     train_size: int | str | None,
     seed: int | None,
-) -> "Hasher":
+) -> Hasher:
     if objective is not None and "objective" not in inspect.signature(METHODS[method]).parameters:
         raise click.UsageError(f"--method {method} takes no --objective")
     given = {"n_bits": bits, "objective": objective, "train_size": train_size, "random_state": seed}
@@ -32,7 +32,7 @@ def new_hasher(
     )
 
 
-def described(hasher: "Hasher") -> str:
+def described(hasher: Hasher) -> str:
     method, objective = type(hasher).__name__.lower(), hasher.objective_
     if objective is None:
         return f"The method is {method}."

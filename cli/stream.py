@@ -189,7 +189,7 @@ def _vectors_in(lines: list[bytes], dimensions: int) -> Source:
 def _numbers_in(line: bytes, dimensions: int) -> Any:
     try:
         values = json.loads(line, parse_int=float)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         values = None
     if not isinstance(values, list) or not set(map(type, values)) <= {float}:
         raise hi.InputError("it is no JSON array of numbers; write a vector as [0.1, -2, 3e-4]")

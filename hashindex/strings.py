@@ -18,7 +18,7 @@ class Strings:
     text: np.ndarray  # uint8
 
     @classmethod
-    def from_list(cls, values: Sequence[str]) -> "Strings":
+    def from_list(cls, values: Sequence[str]) -> Strings:
         if len(values) <= _FEW // 8:
             return cls.of_bytes([value.encode(*_CODEC) for value in values])
         joined = "\0".join(values).encode(*_CODEC)  # one call, where no value holds a NUL
@@ -30,18 +30,18 @@ class Strings:
         return cls(np.append(0, ends), np.frombuffer(text, np.uint8))
 
     @classmethod
-    def of_bytes(cls, values: Sequence[bytes]) -> "Strings":
+    def of_bytes(cls, values: Sequence[bytes]) -> Strings:
         offsets = np.array([0, *accumulate(map(len, values))], np.int64)
         return cls(offsets, np.frombuffer(b"".join(values), np.uint8))
 
     @classmethod
-    def of_integers(cls, numbers: np.ndarray) -> "Strings":
+    def of_integers(cls, numbers: np.ndarray) -> Strings:
         return cls.from_list(list(map(str, numbers.tolist())))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, rows: slice) -> "Strings":
+    def __getitem__(self, rows: slice) -> Strings:
         """A run of strings that shares this column's text."""
         start, stop, _ = rows.indices(len(self))
         return Strings(self.offsets[start : stop + 1], self.text)

@@ -50,7 +50,7 @@ def compare_searches(grown, fresh, queries):
     }
     rows = []
     for name, search in searches.items():
-        assert all(map(np.array_equal, search(grown, queries), search(fresh, queries)))
+        assert all(map(np.array_equal, search(grown, queries), search(fresh, queries), strict=True))
         for calls, batches in ("one batch", [queries]), ("one query a call", queries[:, None]):
 
             def run(index, search=search, batches=batches):

@@ -85,7 +85,7 @@ def compare_searches(folder, client):
     rows, times = [], []
     for title, search in searches.items():
         shared = partial(search, executor=client)
-        assert all(map(np.array_equal, shared(), search()))
+        assert all(map(np.array_equal, shared(), search(), strict=True))
         here, there = np.min([(timed(search)[0], timed(shared)[0]) for _ in range(2)], axis=0)
         rows.append([title, f"{1e3 * here:,.2f}", f"{1e3 * there:,.2f}", f"{there / here:.2f}x"])
         times.append(there)

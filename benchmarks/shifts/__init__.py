@@ -45,7 +45,7 @@ def main(arguments):
     for title, groups in PARTS.items():
         chosen = [group for group in groups if group.__name__ in (options.only or names)]
         outcomes = [outcome for group in chosen for outcome in run(group, options)]
-        text += [f"{title}:", table(HEADER, map(cells, outcomes, [None, *outcomes]))]
+        text += [f"{title}:", table(HEADER, map(cells, outcomes, [None, *outcomes], strict=False))]
         everything += outcomes
     if not (options.only or options.from_source):
         misses = [is_miss for outcome in everything for is_miss in outcome.misses]

@@ -30,7 +30,7 @@ class Listed:
     def __len__(self) -> int:
         return len(self.values if self.counts is None else self.counts)
 
-    def where(self, is_kept: np.ndarray) -> "Listed":
+    def where(self, is_kept: np.ndarray) -> Listed:
         if self.counts is None:
             return Listed(self.values[is_kept])
         return Listed(self.values[is_kept.repeat(self.counts)], self.counts[is_kept], self.n_flags)
@@ -126,7 +126,7 @@ def _spelled_lists(column: Column, name: str, separator: str | None) -> list[Any
     for row, text in enumerate(texts):
         try:
             lists.append(json.loads(text or "[]"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InputError(
                 f"row {row:,} of {name} holds {text!r:.60}, which is not a JSON list; write it as "
                 '["sky", "sea"], or as sky|sea with label_separator (--label-separator)'

@@ -119,7 +119,8 @@ def format_table(records: list[dict[str, Any]]) -> str:
     lines = [list(records[0])] + [list(map(_shown, record.values())) for record in records]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, texts, widths)]) for name, *texts in lines
+        "  ".join([name.ljust(first), *map(str.rjust, texts, widths, strict=True)])
+        for name, *texts in lines
     )
 
 

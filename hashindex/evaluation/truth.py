@@ -26,11 +26,11 @@ class TrueNeighbors(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def sorted(cls, queries: np.ndarray, rows: np.ndarray) -> "TrueNeighbors":
+    def sorted(cls, queries: np.ndarray, rows: np.ndarray) -> TrueNeighbors:
         order = np.argsort(rows, kind="stable")
         return cls(queries[order], rows[order])
 
-    def between(self, start: int, stop: int) -> "TrueNeighbors":
+    def between(self, start: int, stop: int) -> TrueNeighbors:
         """Those of some rows, which are numbered from 0 again."""
         first, last = np.searchsorted(self.rows, [start, stop])
         return TrueNeighbors(self.queries[first:last], self.rows[first:last] - start)

@@ -23,7 +23,7 @@ class Field:
     def __len__(self) -> int:
         return len(self.values.column)
 
-    def __getitem__(self, rows: slice) -> "Field":
+    def __getitem__(self, rows: slice) -> Field:
         column, present = self.values
         return Field(self.kind, Values(column[rows], None if present is None else present[rows]))
 

@@ -30,7 +30,9 @@ def write_parquet(out: IO[bytes], names: Sequence[str], batches: Iterable[Sequen
 def _row_groups(names: Sequence[str], batches: Iterable[Sequence[Any]]) -> Iterator[Any]:
     tables, n_bytes = [], 0
     for columns in batches:
-        tables.append(pa.Table.from_arrays(list(map(_array, names, columns)), list(names)))
+        tables.append(
+            pa.Table.from_arrays(list(map(_array, names, columns, strict=True)), list(names))
+        )
         if (n_bytes := n_bytes + tables[-1].nbytes) >= _ROW_GROUP_BYTES:
             yield pa.concat_tables(tables)
             tables, n_bytes = [], 0

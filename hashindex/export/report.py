@@ -60,7 +60,7 @@ class _Group:
     kept: list[_Row] = field(default_factory=list)  # only as many of each as can be shown
     dropped: list[_Row] = field(default_factory=list)
 
-    def __lt__(self, other: "_Group") -> bool:
+    def __lt__(self, other: _Group) -> bool:
         return (self.size, other.number) < (other.size, self.number)
 
     def shown(self) -> list[_Row]:

@@ -331,7 +331,7 @@ class Hasher(ABC):
         return max(256, n_bits * 3 // 2)
 
     @abstractmethod
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         """The arrays of one of the method's `encoders`."""
 
     def _adopt(self, encoder: Encoder, decoder: Decoder, params: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ scale × q·x̂, where a row's scale takes x̂ as near to it as any can: the lon
 and no short code can say how long they are.
 """
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from hashindex.kernels.vectors.distances import METRIC_NUMBERS
 from hashindex.kernels.vectors.quantised import quantise
 from hashindex.kernels.vectors.queries import clamp, prepare_queries
 from hashindex.runtime.memory import rows_within
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 
 if TYPE_CHECKING:
     from hashindex.hashers.training import Training
@@ -42,7 +43,7 @@ class Queries(NamedTuple):
     bases: np.ndarray
     factors: np.ndarray
 
-    def take(self, chosen: slice | np.ndarray) -> "Queries":
+    def take(self, chosen: slice | np.ndarray) -> Queries:
         return Queries(*(array[chosen] for array in self))
 
 
@@ -62,7 +63,7 @@ class Decoder:
         self._unit = max(unit, 1e-9)
 
     @classmethod
-    def fit(cls, encoder: Encoder, training: "Training", metric: str) -> "Decoder":
+    def fit(cls, encoder: Encoder, training: Training, metric: str) -> Decoder:
         from hashindex.learning.decoding import fit_decoder, tune_scoring
         from hashindex.learning.neighbors import directions_of, squared_norms
 

@@ -3,6 +3,7 @@
 No encoder calls BLAS or sums across rows, so a row's code never depends on its batch.
 """
 
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from hashindex.hashers.space import Space, zero_vector_error
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors import projection
 from hashindex.runtime.memory import rows_within
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 
 Model = dict[str, np.ndarray]
 
@@ -26,7 +27,7 @@ class Affine(NamedTuple):
     n_columns: int
 
     @classmethod
-    def of(cls, weights: np.ndarray, offsets: np.ndarray) -> "Affine":
+    def of(cls, weights: np.ndarray, offsets: np.ndarray) -> Affine:
         return cls(projection.to_panels(weights), projection.to_panels(offsets[None]), len(offsets))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -67,7 +68,7 @@ class Encoder:
         return codes
 
     @cached_property
-    def _of_standardised(self) -> "Encoder":
+    def _of_standardised(self) -> Encoder:
         return type(self)(
             Space(False, np.zeros_like(self.space.mean), 1.0), self.model, self.n_bits
         )

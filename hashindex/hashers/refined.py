@@ -45,12 +45,10 @@ class RefinedHasher(Hasher):
                 raise InputError('objective "paper" has no hidden units; leave hidden_units out')
 
     @abstractmethod
-    def _published(
-        self, training: "Training", subspace: "Subspace", start: np.ndarray
-    ) -> np.ndarray:
+    def _published(self, training: Training, subspace: Subspace, start: np.ndarray) -> np.ndarray:
         """The published method's hyperplanes, from `start`, in the subspace's coordinates."""
 
-    def _learn_neighbors(self, training: "Training") -> Model:
+    def _learn_neighbors(self, training: Training) -> Model:
         from hashindex.learning.refinement import MOST_BITS, refine
         from hashindex.learning.rotation import itq_hyperplanes
 

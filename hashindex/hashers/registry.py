@@ -19,7 +19,7 @@ _NAMES = ("ash", "dph", "itq", "rr", "pcah", "lsh", "sh", "agh", "kmh", "aibc", 
 class _Methods(Mapping[str, "type[Hasher]"]):
     """Listing the names imports nothing, which keeps `--help` quick."""
 
-    def __getitem__(self, name: str) -> "type[Hasher]":
+    def __getitem__(self, name: str) -> type[Hasher]:
         if name not in self:
             raise KeyError(name)
         return getattr(importlib.import_module(f"hashindex.hashers.methods.{name}"), name.upper())
@@ -43,9 +43,9 @@ def _damaged(cause: str) -> DamagedIndexError:
 
 def import_model(
     settings: Mapping[str, Any],
-    arrays: "Mapping[str, np.ndarray]",
+    arrays: Mapping[str, np.ndarray],
     damaged: Callable[[str], DamagedIndexError] = _damaged,
-) -> "Hasher":
+) -> Hasher:
     """The hasher that `export_model` described. Kernels trust what passes these checks."""
     import numpy as np
 
@@ -74,7 +74,7 @@ def import_model(
         raise damaged(f"{settings['method']} cannot encode with the arrays {sorted(arrays)}")
     for name, axes in shapes.items():
         array = arrays[name]
-        expected = tuple(map(sizes.setdefault, axes, array.shape))
+        expected = tuple(map(sizes.setdefault, axes, array.shape, strict=False))
         if array.ndim != len(axes) or array.shape != expected or array.size == 0:
             raise damaged(f"its array {name} has the wrong shape, {array.shape}")
         if array.dtype != (np.float64 if name in space_shapes else np.float32):

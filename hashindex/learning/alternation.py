@@ -44,7 +44,7 @@ class Sums(NamedTuple):
 
 
 def add_up(parts: Iterable[Sums]) -> Sums:
-    return reduce(lambda total, part: Sums(*map(operator.iadd, total, part)), parts)
+    return reduce(lambda total, part: Sums(*map(operator.iadd, total, part, strict=True)), parts)
 
 
 def _on_grid(values: np.ndarray) -> np.ndarray:

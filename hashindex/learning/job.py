@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,8 +16,6 @@ from hashindex.runtime.blas import inheriting_limit
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import run_tasks, spans
-
-T = TypeVar("T")
 
 _BLOCK_BYTES = 8 * 2**20
 THREAD_BYTES = 4 * _BLOCK_BYTES  # a block and its temporaries
@@ -37,7 +34,7 @@ class Job:
     threads: int = 1
     progress: Progress = no_progress
 
-    def map(self, work: Callable[[slice], T], n: int, size: int, stage: str = "") -> Iterator[T]:
+    def map[T](self, work: Callable[[slice], T], n: int, size: int, stage: str = "") -> Iterator[T]:
         """The results of `work` on each block of `range(n)`, in order."""
         blocks = [slice(*span) for span in spans(n, size)]
         tasks = [partial(inheriting_limit(work), block) for block in blocks]

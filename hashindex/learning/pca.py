@@ -19,7 +19,7 @@ class Subspace(NamedTuple):
     variances: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, count: int, job: Job) -> "Subspace":
+    def of(cls, rows: np.ndarray, count: int, job: Job) -> Subspace:
         axes, variances = principal_axes(rows, count, job)
         return cls(job.product(rows, axes), axes, variances)
 
@@ -28,7 +28,7 @@ class Subspace(NamedTuple):
         factors = (self.variances + 1e-3 * self.variances.mean() + 1e-12) ** -0.25
         return factors / (np.sqrt(self.variances @ factors**2) or 1)
 
-    def evened(self) -> "Subspace":
+    def evened(self) -> Subspace:
         """Stretched, which evens out a descent's progress along the axes. Overwrites the rows."""
         stretch = self.stretch()
         rows = np.multiply(self.rows, stretch, out=self.rows)

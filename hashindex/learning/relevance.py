@@ -18,11 +18,11 @@ class Classes(NamedTuple):
     rows: np.ndarray
 
     @classmethod
-    def unlabelled(cls, n_queries: int, n_rows: int) -> "Classes":
+    def unlabelled(cls, n_queries: int, n_rows: int) -> Classes:
         """No row is like a query."""
         return cls(np.ones(n_queries, np.int32), np.zeros(n_rows, np.int32))
 
-    def of_rows(self, start: int, stop: int) -> "Classes":
+    def of_rows(self, start: int, stop: int) -> Classes:
         return Classes(self.queries, self.rows[start:stop])
 
     def comparisons(self, start: int, stop: int) -> Iterator[Comparison]:
@@ -36,7 +36,7 @@ class LabelSets(NamedTuple):
     queries: Any  # SciPy's CSR array of queries × labels
     rows: Any  # of rows × labels, as CSR; as CSC from `of_rows`, which `comparisons` needs
 
-    def of_rows(self, start: int, stop: int) -> "LabelSets":
+    def of_rows(self, start: int, stop: int) -> LabelSets:
         return LabelSets(self.queries, self.rows[start:stop].tocsc())
 
     def comparisons(self, start: int, stop: int) -> Iterator[Comparison]:

@@ -17,7 +17,7 @@ class SparseRows(NamedTuple):
     values: np.ndarray = np.empty(0, np.float32)  # none where every entry is 1
 
     @classmethod
-    def even(cls, columns: np.ndarray, values: np.ndarray | None = None) -> "SparseRows":
+    def even(cls, columns: np.ndarray, values: np.ndarray | None = None) -> SparseRows:
         """From rectangular arrays, which give each row as many entries."""
         offsets = np.arange(len(columns) + 1, dtype=np.int64) * columns.shape[1]
         pattern = cls(offsets, columns.astype(np.uint16).ravel())

@@ -10,11 +10,9 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import OpenBLASController, ThreadpoolController
-
-T = TypeVar("T")
 
 _Limits = list[tuple[Any, int]]  # a library and its number of threads
 
@@ -91,6 +89,6 @@ def serial_blas() -> Iterator[None]:
         _process.release(holder)
 
 
-def inheriting_limit(work: Callable[..., T]) -> Callable[..., T]:
+def inheriting_limit[T](work: Callable[..., T]) -> Callable[..., T]:
     """`work` for another thread, which is then under the caller's `serial_blas` too."""
     return serial_blas()(work) if _process.holders else work

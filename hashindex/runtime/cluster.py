@@ -10,15 +10,13 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from hashindex.errors import ClusterError, HashIndexError, InputError
 from hashindex.runtime.machine import usable_processors
 from hashindex.runtime.threads import run_tasks, run_until
 from hashindex.validation import import_extra
 from hashindex.version import __version__
-
-T = TypeVar("T")
 
 logger = logging.getLogger("hashindex.runtime.cluster")
 
@@ -56,7 +54,7 @@ class Workers:
         """The most tasks that are under way, or finished and not yet taken."""
         return _TASKS_AHEAD * self.slots
 
-    def run(self, tasks: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
+    def run[T](self, tasks: Iterable[Callable[[], T]]) -> Generator[T]:
         """Yield the tasks' results in order. Running a task twice must be harmless."""
         pending: deque[tuple[Callable[[], T], Future[Any]]] = deque()
         abandoned = threading.Event()
@@ -120,7 +118,7 @@ class Workers:
             failed.set_exception(error)
             return failed
 
-    def _result(self, task: Callable[[], T], future: Future[Any]) -> T:
+    def _result[T](self, task: Callable[[], T], future: Future[Any]) -> T:
         try:
             result, failure = future.result()
         except BrokenExecutor:
@@ -134,9 +132,7 @@ class Workers:
         return result
 
 
-def run_on(
-    executor: Any, tasks: Iterable[Callable[[], T]], threads: int
-) -> Generator[T, None, None]:
+def run_on[T](executor: Any, tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T]:
     """As `run_tasks`, but on the executor if there is one, which sets its own pace."""
     return run_tasks(tasks, threads) if executor is None else Workers(executor).run(tasks)
 

@@ -11,18 +11,15 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
 
 from hashindex.runtime.progress import Progress
-
-T = TypeVar("T")
 
 _THREAD_NAME = "hashindex-interruptible"
 _POLL_SECONDS = 0.1  # on Windows a signal does not end a wait
 _GRACE_SECONDS = 0.25
 
 
-def run_interruptibly(work: Callable[[Progress], T], progress: Progress) -> T:
+def run_interruptibly[T](work: Callable[[Progress], T], progress: Progress) -> T:
     """The result of `work(progress)`, which must change nothing outside itself."""
     if threading.current_thread() is not threading.main_thread():
         return work(progress)
@@ -61,7 +58,7 @@ def is_work_left_behind() -> bool:
     return any(thread.name == _THREAD_NAME for thread in threading.enumerate())
 
 
-def _next(queue: SimpleQueue[T]) -> T:
+def _next[T](queue: SimpleQueue[T]) -> T:
     while True:
         with suppress(Empty):
             return queue.get(timeout=_POLL_SECONDS)

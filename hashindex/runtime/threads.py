@@ -1,7 +1,5 @@
 """Runs tasks inline, or on the package's one thread pool."""
 
-import contextlib
-import functools
 import os
 import threading
 from collections import deque
@@ -9,12 +7,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any, Generic, TypeVar
 
 from hashindex.runtime.machine import usable_processors
 from hashindex.validation import whole_number
-
-T = TypeVar("T")
 
 _MAX_POOL_THREADS = 8_192  # the most processors that Linux supports
 
@@ -38,14 +33,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-class cached_property(functools.cached_property[T]):
-    """Without Python 3.11's lock, which a child forked at the wrong moment waits on for ever."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        super().__init__(compute)
-        self.lock = contextlib.nullcontext()
-
-
 def thread_count(threads: int | None) -> int:
     """The caller's `threads`, checked; by default, the cores that this process may use."""
     if threads is not None:
@@ -53,7 +40,7 @@ def thread_count(threads: int | None) -> int:
     return min(usable_processors(), _MAX_POOL_THREADS)
 
 
-def run_tasks(tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T, None, None]:
+def run_tasks[T](tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T]:
     """Yield the tasks' results in order, with at most `threads` tasks under way.
 
     No task is still running when the iterator ends, however it ends, so the caller may then remove
@@ -76,7 +63,7 @@ def run_tasks(tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T, No
         wait([future for future in pending if not future.cancel()])
 
 
-def run_until(abandoned: threading.Event, task: Callable[[], T]) -> T:
+def run_until[T](abandoned: threading.Event, task: Callable[[], T]) -> T:
     """Run a task that gives up between two `spans`, once `abandoned` is set.
 
     Ctrl-C reaches only the main thread, which would otherwise wait for the whole task.
@@ -88,7 +75,7 @@ def run_until(abandoned: threading.Event, task: Callable[[], T]) -> T:
         _thread.abandoned = outer
 
 
-def run_split(work: Callable[[int, int], T], n: int, threads: int, min_size: int = 1) -> list[T]:
+def run_split[T](work: Callable[[int, int], T], n: int, threads: int, min_size: int = 1) -> list[T]:
     """Call `work(start, stop)` on one even share of `range(n)` for each thread.
 
     Choose `min_size` so that a share takes 0.2 ms or more; smaller ones run inline.
@@ -139,7 +126,7 @@ def spans(stop: int, size: int, start: int = 0) -> Iterator[tuple[int, int]]:
         yield first, min(first + size, stop)
 
 
-class _Once(Generic[T]):
+class _Once[T]:
     """A task that runs on its first call. A later one waits for the same outcome."""
 
     def __init__(self, task: Callable[[], T]) -> None:
@@ -160,7 +147,7 @@ class _Once(Generic[T]):
         return self._result
 
 
-def _submit(task: Callable[[], T]) -> Future[T]:
+def _submit[T](task: Callable[[], T]) -> Future[T]:
     once = _Once(task)
     try:
         return _pool().submit(once)
@@ -172,7 +159,7 @@ def _submit(task: Callable[[], T]) -> Future[T]:
         return future
 
 
-def _next_result(pending: deque[Future[T]]) -> T:
+def _next_result[T](pending: deque[Future[T]]) -> T:
     result = pending[0].result()  # still listed, so that an interrupted wait is cleaned up
     pending.popleft()
     return result

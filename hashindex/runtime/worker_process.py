@@ -17,7 +17,7 @@ from hashindex.errors import ClusterError
 
 _ATTEMPTS = 3
 
-_idle: "list[subprocess.Popen[bytes]]" = []  # at most one for each of the worker's threads
+_idle: list[subprocess.Popen[bytes]] = []  # at most one for each of the worker's threads
 
 
 def call_in_child(function: Any, *arguments: Any) -> Any:
@@ -32,7 +32,7 @@ def call_in_child(function: Any, *arguments: Any) -> Any:
             pickle.dump((function, arguments), child.stdin)
             child.stdin.flush()
             result = pickle.load(child.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             with suppress(OSError), child:
                 child.kill()
         else:
@@ -44,7 +44,7 @@ def call_in_child(function: Any, *arguments: Any) -> Any:
     )
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def _start() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,

@@ -1,10 +1,10 @@
 """The two engines of one selection, each made when a query first needs it."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import import_model
-from hashindex.runtime.threads import cached_property
 from hashindex.search.contract import Engine
 from hashindex.search.hamming.searcher import Searcher
 from hashindex.search.query import EVERY_HIT, Query
@@ -33,7 +33,7 @@ class Engines:
         self.selection, self.hasher = selection, hasher
         self.threads, self.max_bytes = threads, max_bytes
 
-    def over(self, selection: Selection) -> "Engines":
+    def over(self, selection: Selection) -> Engines:
         return Engines(selection, self.hasher, self.threads, self.max_bytes)
 
     def for_query(self, query: Query) -> Engine:
@@ -51,7 +51,7 @@ class Engines:
         return Searcher(self.selection, self.threads, self.max_bytes)
 
     @cached_property
-    def vectors(self) -> "VectorEngine":
+    def vectors(self) -> VectorEngine:
         from hashindex.search.vectors.engine import VectorEngine
 
         assert self.hasher

@@ -27,7 +27,7 @@ class Filter:
     key: Any  # equal for equal filters
 
     @classmethod
-    def parse(cls, manifest: Manifest, where: Any, allow: Any) -> "Filter":
+    def parse(cls, manifest: Manifest, where: Any, allow: Any) -> Filter:
         parts: list[Condition] = []
         for each in where if isinstance(where, list) else [] if where is None else [where]:
             parts += _conditions(manifest, each)

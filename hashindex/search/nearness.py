@@ -6,6 +6,7 @@ Pairs, groups and the choice of rows to keep are written once, over this.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from hashindex.kernels.hamming.scan import scan
 from hashindex.results import Pairs
 from hashindex.runtime.memory import rows_within
 from hashindex.runtime.progress import Progress
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 from hashindex.search.distributed import find_pairs
 from hashindex.search.duplicates import pairs_of_page
 from hashindex.search.engines import Engines
@@ -39,7 +40,7 @@ class Nearness(ABC):
         self.engines, self.query, self.snapshot = engines, query, engines.selection.snapshot
 
     @staticmethod
-    def of(engines: Engines, query: Query) -> "Nearness":
+    def of(engines: Engines, query: Query) -> Nearness:
         return (_Radius if query.is_hamming else _Distance)(engines, query)
 
     @property

@@ -39,7 +39,7 @@ class Query(NamedTuple):
         return np.int32 if self.is_hamming else np.float32
 
     @classmethod
-    def within(cls, radius: Any, strategy: Any = "auto") -> "Query":
+    def within(cls, radius: Any, strategy: Any = "auto") -> Query:
         radius = whole_number(radius, "radius", 0)
         return cls(EVERY_HIT, radius, one_of(strategy, "strategy", STRATEGIES))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,10 +24,8 @@ _IDS_AT_ONCE = 4_096
 _LOWER_K = "stream it with iter_search, or lower k"
 _LOWER_RADIUS = "stream it with iter_radius_search, or lower the radius or distance"
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def refusing_overflow(what: str, remedy: str) -> Callable[[F], F]:
+def refusing_overflow[F: Callable[..., Any]](what: str, remedy: str) -> Callable[[F], F]:
     """For an allocation that fails although enough memory seemed to be free."""
 
     def decorate(function: F) -> F:

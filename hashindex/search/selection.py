@@ -19,7 +19,7 @@ class SelectedSegment:
     n_allowed: int
 
     @classmethod
-    def of(cls, segment: Segment, start: int, mask: np.ndarray | None) -> "SelectedSegment":
+    def of(cls, segment: Segment, start: int, mask: np.ndarray | None) -> SelectedSegment:
         if mask is None or mask is segment.live:
             return cls(segment, start, mask, segment.record.n_live)
         mask.flags.writeable = False  # as a stored mask is, so that kernels compile once
@@ -34,16 +34,22 @@ class Selection:
     is_narrowed: bool = False  # whether it has fewer rows than its filter allows
 
     @classmethod
-    def of(cls, snapshot: Snapshot, row_filter: Filter, first_position: int = 0) -> "Selection":
+    def of(cls, snapshot: Snapshot, row_filter: Filter, first_position: int = 0) -> Selection:
         starts = (first_position + start for start in snapshot.starts)
-        every = map(SelectedSegment.of, snapshot.segments, starts, row_filter.row_masks(snapshot))
+        every = map(
+            SelectedSegment.of,
+            snapshot.segments,
+            starts,
+            row_filter.row_masks(snapshot),
+            strict=False,
+        )
         return cls(snapshot, row_filter, tuple(each for each in every if each.n_allowed))
 
     @property
     def n_rows(self) -> int:
         return sum(each.n_allowed for each in self.segments)
 
-    def narrowed(self, row_masks: Mapping[int, np.ndarray]) -> "Selection":
+    def narrowed(self, row_masks: Mapping[int, np.ndarray]) -> Selection:
         """Fewer rows, given by a row mask for each segment's start."""
         segments = (
             SelectedSegment.of(each.segment, each.start, row_masks[each.start])
@@ -63,5 +69,5 @@ class Selection:
         for segment in (each.segment for each in self.segments):
             segment.verify(segment.codes, segment.tables, occasion=occasion)
 
-    def each_segment(self) -> list["Selection"]:
+    def each_segment(self) -> list[Selection]:
         return [replace(self, segments=(each,)) for each in self.segments]

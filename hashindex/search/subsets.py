@@ -1,8 +1,9 @@
 """Some of a selection's rows, named by position, for work that searches fewer rows as it goes."""
 
+from functools import cached_property
+
 import numpy as np
 
-from hashindex.runtime.threads import cached_property
 from hashindex.search.engines import Engines
 from hashindex.search.query import Query
 from hashindex.search.selection import Selection
@@ -18,7 +19,7 @@ class Subset:
         self._whole, self._masks = whole, row_masks
 
     @classmethod
-    def at(cls, whole: Engines, positions: np.ndarray) -> "Subset":
+    def at(cls, whole: Engines, positions: np.ndarray) -> Subset:
         return cls(
             whole,
             {
@@ -32,7 +33,7 @@ class Subset:
         whole, narrowed = self._whole, self._whole.selection.narrowed(self._masks)
         return whole if narrowed.n_rows == whole.selection.n_rows else whole.over(narrowed)
 
-    def without(self, positions: np.ndarray) -> "Subset":
+    def without(self, positions: np.ndarray) -> Subset:
         gone = Subset.at(self._whole, positions)._masks
         return Subset(self._whole, {at: mask & ~gone[at] for at, mask in self._masks.items()})
 

@@ -1,6 +1,7 @@
 """A snapshot as queries see it: its hasher, and the engines of each recent filter."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import is_
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.progress import Progress
-from hashindex.runtime.threads import cached_property
 from hashindex.search.contract import Engine, Page
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
@@ -27,7 +27,7 @@ _QUERY_BYTES = 32 * 2**20
 
 class View:
     def __init__(
-        self, snapshot: Snapshot, threads: int, max_bytes: int, previous: "View | None" = None
+        self, snapshot: Snapshot, threads: int, max_bytes: int, previous: View | None = None
     ) -> None:
         self.snapshot, self.threads, self.max_bytes = snapshot, threads, max_bytes
         self.n_bits = snapshot.manifest.n_bits
@@ -94,7 +94,9 @@ class View:
     def nearest(self, *arguments: Any) -> Query:
         """The query of a kind of rows and a `Ranking`'s fields. Checking them costs a tenth of a
         small search, so the last answer is kept."""
-        if (last := self._last_ranking) is None or not all(map(is_, arguments, last[0])):
+        if (last := self._last_ranking) is None or not all(
+            map(is_, arguments, last[0], strict=True)
+        ):
             kind, *ranking = arguments
             query = Ranking(*ranking).checked(self.hasher, self.snapshot.manifest.vectors, kind)
             last = self._last_ranking = arguments, query

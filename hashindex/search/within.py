@@ -59,7 +59,9 @@ class RangeEngine:
                 return Page(start, 0, np.append(0, counts[run].cumsum()), *own)
             counts[run][is_full[run]] = np.diff(wider.lims)
             is_wider = is_full[run].repeat(counts[run])
-            hits = map(_interleaved, own, (wider.distances, wider.positions), [is_wider] * 2)
+            hits = map(
+                _interleaved, own, (wider.distances, wider.positions), [is_wider] * 2, strict=True
+            )
             return Page(start, 0, np.append(0, counts[run].cumsum()), *hits)
 
         full, start = np.flatnonzero(is_full), 0

@@ -68,7 +68,7 @@ def origin_of(
     return Origin([source], "frame" if is_frame else library, f"the {library} object")
 
 
-def open_table(origin: Origin, purpose: Purpose) -> "Table":
+def open_table(origin: Origin, purpose: Purpose) -> Table:
     if origin.form == "parquet":
         from hashindex.sources.tables.parquet import Parquet
 

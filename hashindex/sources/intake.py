@@ -28,7 +28,7 @@ class Intake(NamedTuple):
     columns: tuple[str, ...] | None = None  # the dimensions' titles in a table
 
     @classmethod
-    def learned_from(cls, source: Source, metric: str | None) -> "Intake":
+    def learned_from(cls, source: Source, metric: str | None) -> Intake:
         if metric not in (None, "l2") or (rows := _wide_sample(source)) is None:
             return cls(None, source.dimension_titles)
         centre = np.median(rows, axis=0)

@@ -48,7 +48,7 @@ class Matrix(ABC):
     def location(self) -> dict[str, Any] | None:
         return None
 
-    def section(self, start: int, stop: int) -> "Matrix":
+    def section(self, start: int, stop: int) -> Matrix:
         return self
 
     @property

@@ -187,7 +187,7 @@ def _roles(
     id_column: Any,
     n_bits: int | None = None,
     attributes: Collection[str] = (),
-) -> "Roles":
+) -> Roles:
     from hashindex.sources.tables.roles import assign_roles
 
     named = [str(each) for each in (rows, _named(id_column), *attributes) if each is not None]
@@ -205,7 +205,7 @@ def _named(id_column: Any) -> Any:
 
 
 def _located(
-    source: MatrixSource, origin: Origin, roles: "Roles | None", options: dict[str, Any]
+    source: MatrixSource, origin: Origin, roles: Roles | None, options: dict[str, Any]
 ) -> Source:
     """Rows that were parsed on opening are found again by parsing their files again."""
     if isinstance(origin.parts[0], File) and source.matrix.location() is None:

@@ -27,7 +27,7 @@ class Source(ABC):
     bytes_per_row: int  # memory that a row takes while it is read, copies included
     chunk_rows: int = 1  # reads aligned to this decode each chunk once
     ids: np.ndarray | Strings | None = None  # where the file itself names its rows
-    roles: "Roles | None" = None  # of its columns, if it is a table
+    roles: Roles | None = None  # of its columns, if it is a table
     dimension_titles: tuple[str, ...] | None = None  # where a table has a column for each
     image_hash: str | None = None  # the kind, where the codes were made from image files
     own_attributes: Mapping[str, np.ndarray] = {}  # stored without being asked for
@@ -48,7 +48,7 @@ class Source(ABC):
         """As `fingerprint`, but only for comparing within one run, so it may be quicker."""
         return self.fingerprint()
 
-    def unrounded(self) -> "Source":
+    def unrounded(self) -> Source:
         """The same vectors as float64, or this source if rounding to float32 loses nothing."""
         return self
 
@@ -56,7 +56,7 @@ class Source(ABC):
         """JSON without credentials, from which `open.reopen` opens the rows; None in memory."""
         return None
 
-    def section(self, start: int, stop: int) -> "Source":
+    def section(self, start: int, stop: int) -> Source:
         """What a task needs in order to `read` these rows, which keep their numbers."""
         return self
 

@@ -7,13 +7,13 @@ import os
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hashindex.errors import DamagedIndexError
-from hashindex.runtime.threads import cached_property
 from hashindex.store.checksums import PAGE_BYTES, has_checksum
 from hashindex.store.maps import map_file
 from hashindex.store.pages import Run
@@ -40,7 +40,7 @@ def require_entry(path: Path, size: int | None = None) -> None:
     """Require a folder, or a plain file of `size` bytes. Links could lead out of the index."""
     try:
         status = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise damaged(path, "is missing") from None
     if not (stat.S_ISDIR if size is None else stat.S_ISREG)(status.st_mode):
         raise damaged(path, f"is not a plain {'folder' if size is None else 'file'}")

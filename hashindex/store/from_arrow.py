@@ -50,7 +50,7 @@ class NewValues:
     kind: Kind
 
     @classmethod
-    def checked(cls, name: str, given: Any, stored: Kind | None = None) -> "NewValues":
+    def checked(cls, name: str, given: Any, stored: Kind | None = None) -> NewValues:
         """Refuses values that the attribute's `stored` kind cannot hold. A new one takes theirs."""
         values = cls(name, given, _own_kind(given) if stored in (None, kinds.NULL) else stored)
         for _ in values.batches(0, len(given)):

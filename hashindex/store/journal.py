@@ -81,7 +81,7 @@ class Journal:
         try:
             for entry in task["files"]:
                 self._receipt(entry)
-        except (DamagedIndexError, TypeError):  # the latter for another release's journal
+        except DamagedIndexError, TypeError:  # the latter for another release's journal
             return False
         return True
 

@@ -36,7 +36,7 @@ class SegmentRecord:
     first_source_row: int | None = None  # where those count up, and so are not stored
 
     @classmethod
-    def from_json(cls, fields: Any) -> "SegmentRecord":
+    def from_json(cls, fields: Any) -> SegmentRecord:
         n_rows = whole_number(fields["n_rows"], "n_rows", 1, MAX_SEGMENT_ROWS)
         first_id, source_row = fields["first_id"], fields["first_source_row"]
         return cls(
@@ -57,7 +57,7 @@ class ModelRecord:
     n_learned: int | None  # the rows that the index had then; None if the hasher came fitted
 
     @classmethod
-    def from_json(cls, fields: Any) -> "ModelRecord":
+    def from_json(cls, fields: Any) -> ModelRecord:
         count = fields["n_learned"]
         n_learned = None if count is None else whole_number(count, "n_learned", 0, MAX_ROWS)
         return cls(dict(fields["settings"]), Part.from_json(fields["part"]), n_learned)
@@ -72,7 +72,7 @@ class SourceRecord:
     n_rows: int
 
     @classmethod
-    def from_json(cls, fields: Any) -> "SourceRecord":
+    def from_json(cls, fields: Any) -> SourceRecord:
         location = fields["location"]
         is_known = location.keys() <= _LOCATION_KEYS and location["kind"] == "vectors"
         paths = location["source"] if isinstance(location["source"], list) else [location["source"]]
@@ -104,7 +104,7 @@ class Manifest:
         return self.model is not None and self.model.n_learned == 0
 
     @classmethod
-    def from_json(cls, fields: Any) -> "Manifest":
+    def from_json(cls, fields: Any) -> Manifest:
         tables, model = fields["tables"], fields["model"]
         return cls(
             whole_number(fields["n_bits"], "n_bits", 1, MAX_BITS),

@@ -38,7 +38,7 @@ class Part:
     arrays: Mapping[str, ArrayRecord]
 
     @classmethod
-    def from_json(cls, fields: Any) -> "Part":
+    def from_json(cls, fields: Any) -> Part:
         """Raises ValueError, KeyError or TypeError unless the names stay inside an index."""
         arrays = {}
         for name, array in fields["arrays"].items():
@@ -63,7 +63,7 @@ class Part:
         record = self.arrays[name]
         return ArrayFile(root.joinpath(self.name, name), record.dtype, record.shape)
 
-    def open(self, root: Path, *, check_all: bool = False) -> "OpenPart":
+    def open(self, root: Path, *, check_all: bool = False) -> OpenPart:
         """The arrays, with the size of each checked, and the bytes of the small ones."""
         require_entry(root / self.name)
         require_content(root / self.name / METADATA, GROUP_METADATA)
@@ -105,7 +105,7 @@ class OpenPart(Mapping[str, np.ndarray]):
     def n_bytes(self) -> int:
         return sum(array.nbytes for array in self._arrays.values())
 
-    def holds_the_same(self, other: "OpenPart") -> bool:
+    def holds_the_same(self, other: OpenPart) -> bool:
         return self.keys() == other.keys() and all(
             np.array_equal(array, other[name]) for name, array in self.items()
         )

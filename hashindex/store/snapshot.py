@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from hashindex.errors import DamagedIndexError, StorageError
 from hashindex.runtime.progress import Progress
-from hashindex.runtime.threads import cached_property, run_tasks, spans
+from hashindex.runtime.threads import run_tasks, spans
 from hashindex.store import columns
 from hashindex.store.arrays.ids import Wanted
 from hashindex.store.manifest import Manifest, read_manifest
@@ -19,7 +18,6 @@ from hashindex.store.parts import OpenPart
 from hashindex.store.segment import Segment
 from hashindex.strings import Column, Strings
 
-T = TypeVar("T")
 Parts = dict[str, OpenPart]  # by name
 
 
@@ -131,7 +129,7 @@ def verify_index(root: Path, threads: int, progress: Progress) -> None:
     _on_newest(root, verify)
 
 
-def _on_newest(root: Path, read: Callable[[Manifest], T]) -> T:
+def _on_newest[T](root: Path, read: Callable[[Manifest], T]) -> T:
     """Readers take no lock, so a write may remove files under them. Then they start again.
 
     `read` keeps what it has done, or a busy writer could outrun it for ever.
@@ -141,7 +139,7 @@ def _on_newest(root: Path, read: Callable[[Manifest], T]) -> T:
         while True:
             try:
                 return read(manifest)
-            except (DamagedIndexError, FileNotFoundError):
+            except DamagedIndexError, FileNotFoundError:
                 if (newest := read_manifest(root)) == manifest:
                     raise
                 manifest = newest

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def fit_attributes(
     manifest: Manifest, arrays: Mapping[str, Any], n_rows: int
-) -> tuple[Manifest, dict[str, "NewValues"]]:
+) -> tuple[Manifest, dict[str, NewValues]]:
     """`arrays` has an Arrow column for each name, or None where every row is null."""
     if left_out := [name for name in manifest.attributes if name not in arrays]:
         raise InputError(

@@ -138,7 +138,7 @@ def _place_of(given: Any) -> Any:
 
 
 def _from_table(
-    table: "Table", files: Mapping[str, ColumnFile], ids: RowIds | None
+    table: Table, files: Mapping[str, ColumnFile], ids: RowIds | None
 ) -> dict[str, Any]:
     table.load()
     positions = [reading.position_in(table, file, name) for name, file in files.items()]
@@ -167,7 +167,7 @@ def _taken(array: Any, rows: np.ndarray) -> Any:
     return pa.chunked_array([part[0] for part in spool.finish()], array.type)
 
 
-def _rows_by_id(table: "Table", ids: RowIds) -> np.ndarray | None:
+def _rows_by_id(table: Table, ids: RowIds) -> np.ndarray | None:
     """The table's row for each id, or None if the table does not name its rows."""
     titles = list(map(plain, table.titles))
 

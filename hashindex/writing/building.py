@@ -81,7 +81,7 @@ def build_index(build: Build) -> CodeRecall | None:
             if code_recall:
                 code_recall.catch_up()
             writer.commit(replace(manifest, segments=segments))
-        except (InputError, SourceChangedError):
+        except InputError, SourceChangedError:
             writer.journal.discard()  # the source has to change, so no rerun could resume
             raise
     return code_recall

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 from hashindex.hashers.base import Hasher
 from hashindex.hashers.registry import import_model
 from hashindex.runtime.cluster import run_on
-from hashindex.runtime.threads import cached_property
 from hashindex.store.arrays.codes import Codes
 from hashindex.store.arrays.norms import Norms
 from hashindex.store.arrays.vectors import StoredVectors

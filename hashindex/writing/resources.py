@@ -48,5 +48,5 @@ class Resources:
             executor=self.executor,
         )
 
-    def for_rows(self, n_rows: int) -> "Resources":
+    def for_rows(self, n_rows: int) -> Resources:
         return self if n_rows >= _PARALLEL_ROWS else replace(self, threads=1, executor=None)

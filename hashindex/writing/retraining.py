@@ -69,7 +69,7 @@ def has_drifted(
     return bool(np.sum(errors > _DRIFT_RATIO * decoder.usual_error) > _DRIFT_SHARE * len(chosen))
 
 
-def _joined(runs: Sequence[Rows]) -> "_Joined":
+def _joined(runs: Sequence[Rows]) -> _Joined:
     """New rows first, so that a message gives their own numbers. Their runs share one source."""
     sources = (run.vectors if isinstance(run, KeptRows) else run.source for run in runs[::-1])
     return _Joined(list(dict.fromkeys(sources)))

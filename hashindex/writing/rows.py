@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hashindex.hashers.base import Hasher
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 from hashindex.sources.source import Source
 from hashindex.store import columns, masks
 from hashindex.store.arrays.attributes import Attribute
@@ -29,7 +30,7 @@ class NewRows:
     source: Source
     hasher: Hasher | None
     ids: Column | int  # a number is the automatic id of the source's first row
-    attributes: Mapping[str, "NewValues"]
+    attributes: Mapping[str, NewValues]
     start: int
     stop: int
 
@@ -49,7 +50,7 @@ class NewRows:
         first = self.first_source_row(manifest)
         return (np.arange(*span) + first for span in spans(self.n_rows, columns.BATCH_ROWS))
 
-    def split(self, size: int) -> list["NewRows"]:
+    def split(self, size: int) -> list[NewRows]:
         return [replace(self, start=a, stop=b) for a, b in spans(self.stop, size, self.start)]
 
     def id_batches(self) -> Iterator[Column]:
@@ -73,7 +74,7 @@ class KeptRows:
     hasher: Hasher | None = None  # a new model, fitted once the rows were verified, to encode them
 
     @classmethod
-    def of(cls, segment: Segment, dropped: np.ndarray | None = None) -> "KeptRows":
+    def of(cls, segment: Segment, dropped: np.ndarray | None = None) -> KeptRows:
         """`dropped` are live rows, each listed once."""
         if dropped is None or not len(dropped):
             return cls(segment, segment.live, segment.record.n_live)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from hashindex.writing.retraining import first_fitted, has_drifted, is_outgrown,
 from hashindex.writing.rows import KeptRows, NewRows, Rows
 from hashindex.writing.segments import write_model, write_segment
 from hashindex.writing.vectors import with_source
-
-R = TypeVar("R", bound=Rows)
 
 # An add takes in the last segments until the one before is this many times as large. So the
 # number of segments, and the times that a row is rewritten, grow with the logarithm of the rows.
@@ -161,7 +158,7 @@ def _relearn(
     writer.commit(replace(manifest, segments=tuple(segments)))
 
 
-def _grouped(runs: Sequence[R], manifest: Manifest) -> list[list[R]]:
+def _grouped[R: Rows](runs: Sequence[R], manifest: Manifest) -> list[list[R]]:
     """As few segments as can hold the runs in order."""
     groups: list[list[R]] = []
     for run in runs:

@@ -198,7 +198,7 @@ def test_a_manifest_of_wrong_values_opens_safely_or_not_at_all(path):
                 index = hi.open(path)
                 index.search(hi.open_codes(np.uint8([[1, 2]])), 3, strategy="probe")
                 index.info()
-            except (DamagedIndexError, FormatVersionError):
+            except DamagedIndexError, FormatVersionError:
                 continue
             assert key not in ("name", "shape", "dtype", "checksum", "n_rows", "method")
         container[key] = right

@@ -60,7 +60,7 @@ class AGH(Hasher):
         super()._check_params()
         self.n_anchors = whole_number(self.n_anchors, "n_anchors", 2, 4_096)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.kmeans import kmeans
         from hashindex.learning.neighbors import nearest
         from hashindex.learning.rotation import random_rotation

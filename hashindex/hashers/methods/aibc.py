@@ -21,7 +21,7 @@ class AIBC(Hasher):
 
     streams = True
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.hashers.passes import alternate
         from hashindex.learning.alternation import Rounds
         from hashindex.learning.anchors import Neighborhoods, ProductAnchors

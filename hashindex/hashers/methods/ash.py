@@ -106,7 +106,7 @@ class ASH(RefinedHasher):
             return max(_PAPER_WIDTH, n_bits)
         return super()._working_width(n_bits)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.hashers.passes import principal_start
 
         if self.objective == "neighbors":
@@ -123,19 +123,17 @@ class ASH(RefinedHasher):
             return through_mean(subspace.axes @ learned.anchor_weights) | {"query_weights": weights}
         return through_mean(weights)
 
-    def _published(
-        self, training: "Training", subspace: "Subspace", start: np.ndarray
-    ) -> np.ndarray:
+    def _published(self, training: Training, subspace: Subspace, start: np.ndarray) -> np.ndarray:
         return self._alternate(training, subspace, start, _START_ANCHORS, _START_ROWS).weights
 
     def _alternate(
         self,
-        training: "Training",
-        subspace: "Subspace",
+        training: Training,
+        subspace: Subspace,
         start: np.ndarray,
         usual_anchors: int,
         most_rows: int | None = None,
-    ) -> "Alternation":
+    ) -> Alternation:
         from hashindex.hashers.passes import alternate
         from hashindex.learning.alternation import Rounds
         from hashindex.learning.anchors import Anchors, Neighborhoods

@@ -76,7 +76,7 @@ class BAE(Hasher):
     def _working_width(self, n_bits: int) -> int:
         return max(256, n_bits)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.autoencoder import train_autoencoder
         from hashindex.learning.rotation import itq_hyperplanes
 

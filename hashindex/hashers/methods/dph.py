@@ -53,7 +53,7 @@ class DPH(RefinedHasher):
         self.n_steps = whole_number(self.n_steps, "n_steps", 1)
         self.learning_rate = real_number(self.learning_rate, "learning_rate", 0, 10)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.rotation import itq_hyperplanes
 
         if self.objective == "neighbors":
@@ -62,9 +62,7 @@ class DPH(RefinedHasher):
         start = itq_hyperplanes(subspace, training.n_bits, training.job)
         return through_mean(subspace.axes @ self._published(training, subspace, start))
 
-    def _published(
-        self, training: "Training", subspace: "Subspace", start: np.ndarray
-    ) -> np.ndarray:
+    def _published(self, training: Training, subspace: Subspace, start: np.ndarray) -> np.ndarray:
         from hashindex.learning.density import density_cutoff, find_peaks, fit_centres
 
         job = training.job

@@ -22,7 +22,7 @@ class ITQ(Hasher):
         (200, 2)
     """
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.rotation import itq_hyperplanes
 
         subspace = training.subspace()

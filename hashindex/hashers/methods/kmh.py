@@ -44,7 +44,7 @@ class KMH(Hasher):
 
     encoders = (Codebooks,)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.codewords import affine_codewords, balanced_subspaces
 
         job = training.job

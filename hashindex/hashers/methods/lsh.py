@@ -16,7 +16,7 @@ class LSH(Hasher):
         n_bits, metric, random_state, train_size: As for `Hasher`.
     """
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.rotation import random_rotation
 
         return through_mean(random_rotation(training.rows.shape[1], training.n_bits, training.job))

@@ -31,7 +31,7 @@ class PCAH(Hasher):
             )
         return min(super().code_length(n_features), n_features)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.pca import principal_axes
 
         return through_mean(principal_axes(training.rows, training.n_bits, training.job)[0])

@@ -16,7 +16,7 @@ class RR(Hasher):
         n_bits, metric, random_state, train_size: As for `Hasher`.
     """
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.pca import principal_axes
         from hashindex.learning.rotation import random_rotation
 

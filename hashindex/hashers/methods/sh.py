@@ -33,7 +33,7 @@ class SH(Hasher):
 
     encoders = (Waves,)
 
-    def _learn(self, training: "Training") -> Model:
+    def _learn(self, training: Training) -> Model:
         from hashindex.learning.pca import principal_axes
 
         rows, n_bits, job = training.rows, training.n_bits, training.job

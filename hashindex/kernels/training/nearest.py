@@ -25,7 +25,7 @@ class References(NamedTuple):
     first_id: int
 
     @classmethod
-    def of(cls, rows: np.ndarray, first_id: int = 0, by_product: bool = False) -> "References":
+    def of(cls, rows: np.ndarray, first_id: int = 0, by_product: bool = False) -> References:
         panels = to_panels(rows.T)
         offsets = np.full((len(panels), PANEL), -np.inf, np.float32)
         offsets.flat[: len(rows)] = 0 if by_product else -np.einsum("ij,ij->i", rows, rows) / 2

@@ -61,7 +61,7 @@ def _drop_forbidden(rows: Rows, lists: Lists, work: Workspace, first: int, stop:
         work.estimates[n_kept], work.spreads[n_kept] = work.estimates[item], work.spreads[item]
         row = min(lists.entry_rows[slot], last_row)
         n_kept += np.uint64(mask_has(lists.allowed, np.int64(row)))
-    return np.int64(n_kept)
+    return int(np.int64(n_kept))
 
 
 @subroutine(inline=False)

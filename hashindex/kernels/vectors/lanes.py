@@ -56,7 +56,7 @@ def _lanewise(operation: Callable[..., Any]) -> Any:
                 return value
             return splat(builder, context.cast(builder, value, kind, types.float32), LANES)
 
-        return operation(builder, *map(widened, args, signature.args))
+        return operation(builder, *map(widened, args, signature.args, strict=True))
 
     return emit
 

@@ -28,7 +28,7 @@ class Planner:
     @classmethod
     def from_estimates(
         cls, scan_ns: float, probe_ns: float | None, n_queries: int, may_probe: bool
-    ) -> "Planner":
+    ) -> Planner:
         """`probe_ns` is the cost of a probe if buckets are even, where that is known."""
         if not may_probe or (probe_ns or 0) + _CALL_NS / n_queries > scan_ns:
             return cls(scan_ns, 0, 0)

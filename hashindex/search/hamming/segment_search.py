@@ -1,6 +1,6 @@
 """Searches one segment under one row mask, by scan or by probe."""
 
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from hashindex.kernels.hamming.probe import ProbeCosts, Tables, probe
 from hashindex.kernels.hamming.ranking import rank_rows
 from hashindex.kernels.hamming.scan import scan
 from hashindex.kernels.hamming.tables import Ring
-from hashindex.runtime.threads import cached_property, run_split
+from hashindex.runtime.threads import run_split
 from hashindex.search.hamming.costs import ScanCost, probe_costs
 from hashindex.search.hamming.planner import Planner
 from hashindex.search.hamming.scratch import hit_log

@@ -6,6 +6,7 @@ search, in each segment from the largest down. Everything else is the general sc
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from hashindex.hashers.base import Hasher
 from hashindex.hashers.space import zero_vector_error
 from hashindex.kernels.jit import read_only
 from hashindex.runtime.memory import require_memory, rows_within
-from hashindex.runtime.threads import cached_property, run_shared, spans
+from hashindex.runtime.threads import run_shared, spans
 from hashindex.search.contract import Page
 from hashindex.search.query import Query
 from hashindex.search.selection import Selection

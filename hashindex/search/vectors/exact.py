@@ -1,6 +1,7 @@
 """Finds the true neighbours among a segment's allowed rows by looking at all of them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hashindex.kernels.bundles import Bundle
 from hashindex.kernels.vectors.distances import METRIC_NUMBERS
 from hashindex.kernels.vectors.exhaustive import search_rows, waiting_room
 from hashindex.kernels.vectors.layout import Rows
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 from hashindex.search.vectors.workspace import Sizes, workspace_for
 from hashindex.store import masks
 

@@ -1,6 +1,7 @@
 """Prepares the search of a segment's inverted file under one row mask."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from hashindex.kernels.vectors.lanes import FAR, LANES
 from hashindex.kernels.vectors.layout import MOST_ROUNDS, NO_ROW, Effort, Lists, Routes, Search
 from hashindex.kernels.vectors.quantised import steps_of
 from hashindex.kernels.vectors.rounds import GROWTH, search_lists
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 from hashindex.search.vectors.exact import ExactSearch, UnusableQuery
 from hashindex.search.vectors.workspace import Sizes, workspace_for
 from hashindex.store import masks

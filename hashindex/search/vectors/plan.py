@@ -1,11 +1,11 @@
 """Chooses how each segment finds its true neighbours, and runs those steps."""
 
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from hashindex.hashers.decoder import Decoder
-from hashindex.runtime.threads import cached_property
 from hashindex.search.selection import SelectedSegment
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
 from hashindex.search.vectors.lists import ListSearch, PlannedSearch

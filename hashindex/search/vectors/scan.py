@@ -6,7 +6,7 @@ in an index that reads its vectors from their source, and in the segments of for
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from hashindex.kernels.vectors.queries import COARSE
 from hashindex.kernels.vectors.selection import nearest_first
 from hashindex.kernels.vectors.weighted import scaled_sums
 from hashindex.runtime.memory import require_memory, rows_within
-from hashindex.runtime.threads import cached_property, run_split, spans
+from hashindex.runtime.threads import run_split, spans
 from hashindex.search.contract import Page
 from hashindex.search.hamming.searcher import Searcher
 from hashindex.search.query import Query

@@ -38,7 +38,7 @@ _kept = _Kept()
 def workspace_for(sizes: Sizes) -> Bundle:
     if bundle := _kept.bundles.get(sizes):
         return bundle
-    widest = Sizes(*map(max, sizes, _kept.sizes))
+    widest = Sizes(*map(max, sizes, _kept.sizes, strict=True))
     if widest != _kept.sizes or len(_kept.bundles) > 256:
         _kept.sizes, _kept.bundles = widest, {widest: Bundle(_allocate(widest))}
     return _kept.bundles.setdefault(sizes, _kept.bundles[_kept.sizes])

@@ -7,12 +7,12 @@ each of which then leaves out the nulls, so a mask of the true rows is all that 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hashindex.kernels.text.strings import place_strings
-from hashindex.runtime.threads import cached_property
 from hashindex.store import columns, masks
 from hashindex.store.arrays.attributes import Attribute
 from hashindex.store.segment import Segment
@@ -24,7 +24,7 @@ _FEW_SHARE = 8  # testing listed rows beats a scan while they are under one in t
 
 class Condition(ABC):
     @abstractmethod
-    def __invert__(self) -> "Condition":
+    def __invert__(self) -> Condition:
         """What is true where this is false."""
 
     @abstractmethod

@@ -27,7 +27,7 @@ class Packing:
             self._offset = np.asarray(attributes.get("add_offset", 0), np.float64).item()
             marks = [attributes.get(key) for key in ("_FillValue", "missing_value")]
             self.missing_marks = [number for mark in marks for number in _numbers(mark)]
-        except (ValueError, TypeError, struct.error):
+        except ValueError, TypeError, struct.error:
             raise InputError(
                 f"the scale_factor, add_offset or _FillValue of {matrix.name} is not a number"
             ) from None

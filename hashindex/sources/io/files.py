@@ -33,11 +33,11 @@ class File(ABC):
         """Whether this may be a Zarr folder. A path that surely does not exist is refused."""
 
     @abstractmethod
-    def matches(self) -> "list[File] | None":
+    def matches(self) -> list[File] | None:
         """What the name matches as a glob; None if it stands for itself."""
 
     @abstractmethod
-    def contents(self) -> "list[File]":
+    def contents(self) -> list[File]:
         """The files at any depth of a folder, but for hidden ones; none if it is a Zarr folder."""
 
     @abstractmethod
@@ -87,7 +87,7 @@ class File(ABC):
         """Turn whatever a format's library raises into one line about this file."""
         try:
             yield
-        except (HashIndexError, MemoryError):
+        except HashIndexError, MemoryError:
             raise
         except errors as error:
             if self._first_version:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -16,8 +16,6 @@ from hashindex.errors import HashIndexError, InputError, MissingExtraError, Stor
 from hashindex.runtime.threads import run_tasks, spans
 from hashindex.sources.io.files import ZARR_MARKERS, File, is_hidden
 from hashindex.validation import import_extra
-
-T = TypeVar("T")
 
 _WAITS = (0.1, 0.5, 2.0)  # seconds before each further attempt
 _PART_BYTES = 2**23
@@ -31,11 +29,11 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
-def with_retries(request: Callable[[], T]) -> T:
+def with_retries[T](request: Callable[[], T]) -> T:
     for wait in _WAITS:
         try:
             return request()
-        except (FileNotFoundError, PermissionError, HashIndexError):
+        except FileNotFoundError, PermissionError, HashIndexError:
             raise
         except Exception as error:
             if not _is_network(error) or getattr(error, "status", 500) in (400, 401, 403):

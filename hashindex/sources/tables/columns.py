@@ -81,7 +81,7 @@ def column_file(values: Any, as_text: bool) -> ColumnFile | None:
     return None
 
 
-def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> "Table | None":
+def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> Table | None:
     """The table in which these columns lie, or None if their file holds arrays."""
     origin = column_origin(files[0], names[0])
     if origin.form not in TABLES:
@@ -95,7 +95,7 @@ def table_of(files: Sequence[ColumnFile], names: Sequence[str], *more: str) -> "
     return open_table(origin, Purpose(titles, has_rows=False, is_table=is_table))
 
 
-def position_in(table: "Table", file: ColumnFile, name: str) -> int:
+def position_in(table: Table, file: ColumnFile, name: str) -> int:
     """The column that was asked for, or else the one that suits the values' name."""
     titles, wanted = table.titles, file.column
     if len(titles) == 1 and (wanted is None or not titles[0]):
@@ -113,13 +113,13 @@ def position_in(table: "Table", file: ColumnFile, name: str) -> int:
     return found[0]
 
 
-def ids_at(table: "Table", position: int, name: str) -> Column:
+def ids_at(table: Table, position: int, name: str) -> Column:
     ids = _as_column(table.columns([position])[0], name)
     return integers_or_strings(ids) if table.is_text and isinstance(ids, Strings) else ids
 
 
 def typed_columns(
-    table: "Table", positions: Sequence[int], names: Sequence[str], as_text: Sequence[bool]
+    table: Table, positions: Sequence[int], names: Sequence[str], as_text: Sequence[bool]
 ) -> list[Any]:
     """Columns as Arrow's chunked arrays. Text becomes what it spells, unless it is to stay text."""
     from hashindex.sources.tables.arrow import is_text

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hashindex.errors import InputError
-from hashindex.runtime.threads import cached_property
 from hashindex.sources.tables.arrow import from_column, in_one_piece, to_strings
 from hashindex.sources.tables.layout import BLANKS, COMMENT, Purpose, find_layout, split_rows
 from hashindex.sources.tables.table import HEAD_ROWS
@@ -41,14 +41,14 @@ class Block:
     text: bytes  # whole rows
     line: int  # the number of the first
     name: str
-    parts: Sequence[tuple[int, "Block"]] = ()  # if small shards were joined: each one's first line
+    parts: Sequence[tuple[int, Block]] = ()  # if small shards were joined: each one's first line
 
     @cached_property
     def n_lines(self) -> int:
         text = self.text
         return _count(text, b"\n") + (b"\r" in text and len(_LONE_CR.findall(text)))
 
-    def after(self, heading: bytes) -> "Block":
+    def after(self, heading: bytes) -> Block:
         line = self.line + len(heading.splitlines())
         return Block(self.text[len(heading) :], line, self.name)
 

@@ -81,7 +81,7 @@ def _columns(block: Block, limit: int | None) -> dict[str, Any]:
     for number, line in islice(_lines(block), limit):
         try:
             records.append(json.loads(line))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             records.append(None)
         if not isinstance(records[-1], dict):
             raise InputError(f"{block.place(number)} is no JSON object; put one on each line")

@@ -11,7 +11,7 @@ from hashindex.runtime.memory import rows_within
 from hashindex.runtime.threads import spans
 from hashindex.store import columns, masks
 from hashindex.store.arrays.column import has_column, open_column, write_column
-from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.arrays.declaration import Declare, Reader
 from hashindex.store.arrays.value_index import ValueIndex
 from hashindex.store.draft import Draft
 from hashindex.store.kinds import KINDS, NULL, TAGS, Kind
@@ -31,11 +31,11 @@ class Attribute:
     index: ValueIndex | None = None
 
     @staticmethod
-    def _declare_nulls(array: Declare[A], prefix: str, n_rows: int) -> A:
+    def _declare_nulls[A](array: Declare[A], prefix: str, n_rows: int) -> A:
         return array(f"{prefix}_nulls", "uint64", (masks.mask_words(n_rows),), steers=True)
 
     @staticmethod
-    def open(reader: Reader, manifest: Manifest, name: str, n_rows: int) -> "Attribute":
+    def open(reader: Reader, manifest: Manifest, name: str, n_rows: int) -> Attribute:
         kind, prefix = KINDS[manifest.attributes[name]], _prefix(manifest, name)
         if not has_column(reader, prefix, kind.stored_as):
             return Attribute(kind)

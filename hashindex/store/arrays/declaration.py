@@ -1,25 +1,22 @@
 """How a group declares an array, and how a stored part is held to the declarations."""
 
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
 from hashindex.errors import DamagedIndexError
-from hashindex.store.files import ArrayFile, Shape, damaged
+from hashindex.store.files import Shape, damaged
 from hashindex.store.parts import OpenPart
 
-A = TypeVar("A", np.ndarray, ArrayFile)
-A_co = TypeVar("A_co", covariant=True)
 
-
-class Declare(Protocol[A_co]):
+class Declare[A](Protocol):
     """`Draft.create` or `Reader.require`.
 
     An array `steers` if a search trusts it to say which rows to visit, and it is small beside them.
     It is then checked against its checksum on opening, whatever its size.
     """
 
-    def __call__(self, name: str, dtype: str, shape: Shape, *, steers: bool = False) -> A_co: ...
+    def __call__(self, name: str, dtype: str, shape: Shape, *, steers: bool = False) -> A: ...
 
 
 class Reader:

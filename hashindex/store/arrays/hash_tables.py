@@ -1,7 +1,7 @@
 """The hash tables of multi-index hashing: a segment's rows, sorted by several keys."""
 
 from dataclasses import dataclass
-from typing import Generic
+from functools import cached_property
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from hashindex.kernels.hamming.tables import (
 )
 from hashindex.limits import MAX_TABLES
 from hashindex.runtime.memory import rows_within
-from hashindex.runtime.threads import cached_property, spans
+from hashindex.runtime.threads import spans
 from hashindex.store.arrays.codes import Codes
-from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.arrays.declaration import Declare, Reader
 from hashindex.store.files import BATCH_BYTES, ArrayFile
 from hashindex.store.output import Output
 
@@ -25,7 +25,7 @@ _WRITE_BYTES = 16 * 2**20  # Linux caches long writes in huge pages, which speed
 
 
 @dataclass(frozen=True)
-class HashTables(Generic[A]):
+class HashTables[A: (np.ndarray, ArrayFile)]:
     bits: A  # [table, share]: the bits of a code that each table reads
     offsets: A  # [table, key + 1]: where each bucket starts
     sketches: A  # [table, entry + padding]
@@ -36,7 +36,7 @@ class HashTables(Generic[A]):
     @staticmethod
     def declare(
         array: Declare[A], codes: Codes[A], n_tables: int, share: int, key_bits: int
-    ) -> "HashTables[A]":
+    ) -> HashTables[A]:
         n_rows = codes.packed.shape[0]
         return HashTables(
             array(_BITS, "uint16", (n_tables, share), steers=True),
@@ -50,7 +50,7 @@ class HashTables(Generic[A]):
     @staticmethod
     def open(
         reader: Reader, codes: Codes[np.ndarray], key_bits: int
-    ) -> "HashTables[np.ndarray] | None":
+    ) -> HashTables[np.ndarray] | None:
         if not key_bits:
             return None
         n_tables, share = reader.extent(_BITS), reader.extent(_BITS, 1)
@@ -69,7 +69,7 @@ class HashTables(Generic[A]):
         return make_ring(bits, self.key_bits, self.n_bits)
 
     def write_table(
-        self: "HashTables[ArrayFile]",
+        self: HashTables[ArrayFile],
         output: Output,
         codes: Codes[ArrayFile],
         table: int,

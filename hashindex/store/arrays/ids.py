@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.lookup import find_numbers, find_strings
-from hashindex.runtime.threads import cached_property
 from hashindex.store import columns
 from hashindex.store.arrays.column import open_column, write_column
-from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.arrays.declaration import Declare, Reader
 from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.strings import Column, Strings
@@ -57,11 +57,11 @@ class StoredIds:
     rows: np.ndarray  # of the hashes
 
     @staticmethod
-    def _declare_lookup(array: Declare[A], n_rows: int) -> tuple[A, A]:
+    def _declare_lookup[A](array: Declare[A], n_rows: int) -> tuple[A, A]:
         return array("id_hashes", "uint64", (n_rows,)), array("id_rows", "uint32", (n_rows,))
 
     @staticmethod
-    def open(reader: Reader, manifest: Manifest, record: SegmentRecord) -> "CountedIds | StoredIds":
+    def open(reader: Reader, manifest: Manifest, record: SegmentRecord) -> CountedIds | StoredIds:
         if record.first_id is None:
             values = open_column(reader, _VALUES, _stored_kind(manifest), record.n_rows)
             return StoredIds(values, *StoredIds._declare_lookup(reader.require, record.n_rows))

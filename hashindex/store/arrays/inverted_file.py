@@ -5,14 +5,14 @@ is its place among those of all the blocks.
 """
 
 from dataclasses import dataclass
-from typing import Generic
 
 import numpy as np
 
 from hashindex.kernels.vectors.blocks import entry_bytes
 from hashindex.kernels.vectors.lanes import LANES
 from hashindex.kernels.vectors.quantised import row_bytes
-from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.arrays.declaration import Declare, Reader
+from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest
 
 LEAST_ROWS = 4_096  # fewer are all measured in the time that a search of lists takes
@@ -20,7 +20,7 @@ LISTS_A_ROW, LINKS_A_ROW = 2, 16
 
 
 @dataclass(frozen=True)
-class Centroids(Generic[A]):
+class Centroids[A: (np.ndarray, ArrayFile)]:
     """One for each list, in groups of 16 that lie near each other."""
 
     quantised: A  # [list, byte]
@@ -28,7 +28,7 @@ class Centroids(Generic[A]):
     group_blocks: A  # [block, byte]: the codes of the groups' means
 
     @staticmethod
-    def declare(array: Declare[A], manifest: Manifest, n_groups: int) -> "Centroids[A]":
+    def declare(array: Declare[A], manifest: Manifest, n_groups: int) -> Centroids[A]:
         width, size = row_bytes(manifest.n_dimensions), LANES * entry_bytes(manifest.n_bits)
         return Centroids(
             array("centroids", "uint8", (n_groups * LANES, width), steers=True),
@@ -38,7 +38,7 @@ class Centroids(Generic[A]):
 
 
 @dataclass(frozen=True)
-class InvertedLists(Generic[A]):
+class InvertedLists[A: (np.ndarray, ArrayFile)]:
     sizes: A  # [list], in entries
     radii: A  # [list]
     blocks: A  # [block, byte]
@@ -48,7 +48,7 @@ class InvertedLists(Generic[A]):
     @staticmethod
     def declare(
         array: Declare[A], manifest: Manifest, n_rows: int, n_lists: int, n_blocks: int
-    ) -> "InvertedLists[A]":
+    ) -> InvertedLists[A]:
         return InvertedLists(
             array("list_sizes", "uint32", (n_lists,), steers=True),
             array("list_radii", "float32", (n_lists,), steers=True),
@@ -66,16 +66,16 @@ def list_starts(sizes: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Links(Generic[A]):
+class Links[A: (np.ndarray, ArrayFile)]:
     rows: A  # [row, link]: its nearest rows, and then rows that have it among theirs
 
     @staticmethod
-    def declare(array: Declare[A], n_rows: int) -> "Links[A]":
+    def declare(array: Declare[A], n_rows: int) -> Links[A]:
         return Links(array("links", "uint32", (n_rows, LINKS_A_ROW)))
 
 
 @dataclass(frozen=True)
-class Calibration(Generic[A]):
+class Calibration[A: (np.ndarray, ArrayFile)]:
     """The confidence that each recall target takes. Every axis rises."""
 
     shares: A  # of the rows, that a filter allows
@@ -85,7 +85,7 @@ class Calibration(Generic[A]):
     recalls: A  # the same: what held-out rows reached
 
     @staticmethod
-    def declare(array: Declare[A], shape: tuple[int, ...]) -> "Calibration[A]":
+    def declare(array: Declare[A], shape: tuple[int, ...]) -> Calibration[A]:
         names = "shares", "depths", "targets", "confidences", "recalls"
         shapes = *((extent,) for extent in shape), shape, shape
         pairs = zip(names, shapes, strict=True)
@@ -102,7 +102,7 @@ class InvertedFile:
     calibration: Calibration[np.ndarray] | None = None
 
     @staticmethod
-    def open(reader: Reader, manifest: Manifest, n_rows: int) -> "InvertedFile | None":
+    def open(reader: Reader, manifest: Manifest, n_rows: int) -> InvertedFile | None:
         # Format 1 had another partition. Its segments are searched by the general scan.
         reader.ignore("efforts", "stray_limits", "cell_centres", "cell_starts", "cell_rows")
         reader.ignore("cell_planes", "cell_norm_planes")

@@ -18,7 +18,7 @@ class LiveRows:
     mask: np.ndarray
 
     @staticmethod
-    def open(part: OpenPart, n_rows: int) -> "LiveRows":
+    def open(part: OpenPart, n_rows: int) -> LiveRows:
         reader = Reader(part)
         mask = reader.require(_MASK, "uint64", (mask_words(n_rows),), steers=True)
         reader.finish()

@@ -19,7 +19,7 @@ class SourceRows:
     numbers: np.ndarray | int  # or the first, where they count up from it
 
     @staticmethod
-    def open(reader: Reader, manifest: Manifest, record: SegmentRecord) -> "SourceRows | None":
+    def open(reader: Reader, manifest: Manifest, record: SegmentRecord) -> SourceRows | None:
         if not manifest.sources:
             reader.ignore(_NUMBERS)  # a later add brought rows that no file holds
             return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from hashindex.kernels.lookup import rows_with_hashes
 from hashindex.store import columns
-from hashindex.store.arrays.declaration import A, Declare, Reader
+from hashindex.store.arrays.declaration import Declare, Reader
 from hashindex.store.draft import Draft
 from hashindex.strings import Column
 
@@ -24,11 +24,11 @@ class ValueIndex:
     n_rows: int
 
     @staticmethod
-    def _declare(array: Declare[A], prefix: str, n_entries: int | None) -> A:
+    def _declare[A](array: Declare[A], prefix: str, n_entries: int | None) -> A:
         return array(f"{prefix}_index", "uint64", (n_entries,))
 
     @staticmethod
-    def open(reader: Reader, prefix: str, n_rows: int) -> "ValueIndex | None":
+    def open(reader: Reader, prefix: str, n_rows: int) -> ValueIndex | None:
         if f"{prefix}_index" not in reader:
             return None
         return ValueIndex(ValueIndex._declare(reader.require, prefix, None), n_rows)

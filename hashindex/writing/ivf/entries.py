@@ -54,7 +54,9 @@ def lay_out_centroids(
     means = groups.sum(axis=1) / is_real.sum(axis=1, keepdims=True, dtype=np.float32).clip(1)
     group_blocks = _blocks_of(means, hasher, by_product)
     if by_product:  # a group's mean would hide its longest centroid
-        widths = np.sqrt([squared_norms(each) for each in map(np.subtract, groups, means)])
+        widths = np.sqrt(
+            [squared_norms(each) for each in map(np.subtract, groups, means, strict=True)]
+        )
         shifts = -2 * _GROUP_OPTIMISM * (widths * is_real).max(axis=1)
         offsets = group_blocks.view(np.float32)[:, -2 * LANES : -LANES]
         offsets += np.pad(shifts, (0, -len(shifts) % LANES)).reshape(-1, LANES)
