@@ -163,10 +163,11 @@ def _admit_taken(rows: Rows, lists: Lists, work: Workspace, n_taken: int) -> int
 
 
 @subroutine
-def _follow_links(rows: Rows, lists: Lists, work: Workspace, beam: int, spare: int) -> int:
-    """Admit the rows that the nearest `beam` link to, and return their number."""
+def _follow_links(
+    rows: Rows, lists: Lists, work: Workspace, beam: int, bound: float, spare: int
+) -> int:
+    """Admit the rows that those within the bound link to, and return their number."""
     state, links, count, start = work.state[0], lists.links, 0, work.state[0].n_measured
-    bound = kth_least(work.keys, state.n_measured, beam, beam // 8, NO_BOUND, work.rest)
     most = min(beam, spare // links.shape[1])
     n_rows = min(most, list_at_most(work.unexpanded, state.n_measured, bound, work.places))
     for item in range(n_rows):
@@ -205,17 +206,20 @@ def measure_candidates(
 
     Returns False if that would be more than `room` rows.
     """
-    most, has_promise = 2 * k + 8, True
-    while work.state[0].n_measured + 64 <= room:
-        spare = room - work.state[0].n_measured
+    state, most, has_promise, widest = work.state[0], 2 * k + 8, True, NO_BOUND
+    while state.n_measured + 64 <= room:
+        spare = room - state.n_measured
         has_estimates = has_promise
         if has_promise:
             n_taken = _take_promising(work, margin, most)
             count = _admit_taken(rows, lists, work, min(n_taken, spare))
             has_promise, most = n_taken >= most, min(2 * most, room)
             room = room if n_taken <= spare else 0
+        elif not lists.links.shape[1]:
+            return True
         else:
-            count = _follow_links(rows, lists, work, beam, spare) if lists.links.shape[1] else 0
+            widest = kth_least(work.keys, state.n_measured, beam, beam // 8, widest, work.rest)
+            count = _follow_links(rows, lists, work, beam, widest, spare)
             if not count:
                 return True
         if count:

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from hashindex.kernels.instructions import (
     FEATURES,
     I8,
+    I16,
     I32,
     I64,
     call_llvm,
@@ -35,8 +36,12 @@ _TERM_BYTES = 12
 ROWS_AT_ONCE = 8
 _LEAST_ERROR = np.float32(1e-3)  # of a vector's length, which covers float32's rounding of products
 _HAS_VNNI = "+avx512vnni" in FEATURES
+_HAS_AVX2 = "+avx2" in FEATURES
 _SUMS = ir.VectorType(I32, 16 if _HAS_VNNI else 8)
-_STRIDE = 64 if _HAS_VNNI else 16  # bytes that one instruction multiplies
+_STRIDE = 64 if _HAS_VNNI else 32 if _HAS_AVX2 else 16  # bytes that one instruction multiplies
+_OFFSET = (
+    0 if _HAS_AVX2 and not _HAS_VNNI else 128
+)  # that a row's bytes have as they are multiplied
 
 
 def row_bytes(width: int) -> int:
@@ -93,6 +98,18 @@ def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     if _HAS_VNNI:
         pair = (builder.bitcast(octets, _SUMS) for octets in (unsigned, signed))
         return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", _SUMS, sums, *pair)
+    if _HAS_AVX2:
+        # Two products must fit in 16 bits, so the row loses its offset and takes the query's signs.
+        octets, pairs = signed.type, ir.VectorType(I16, _STRIDE // 2)
+        centred = builder.xor(unsigned, octets(-128))
+        size, row = (
+            call_llvm(builder, "llvm.x86.avx2.psign.b", octets, each, signed)
+            for each in (signed, centred)
+        )
+        products = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", pairs, size, row)
+        return builder.add(
+            sums, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", _SUMS, products, pairs(1))
+        )
     wide = ir.VectorType(I32, _STRIDE)
     products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
     even, odd = (pick_lanes(builder, products, products, range(at, _STRIDE, 2)) for at in (0, 1))
@@ -154,7 +171,9 @@ def multiply_rows(
             for first, slot in zip(firsts, sums, strict=True):
                 unsigned = load_as(builder, item(0, builder.add(first, place), _STRIDE), octets)
                 builder.store(_add_products(builder, builder.load(slot), unsigned, signed), slot)
-        excess = splat(builder, builder.mul(builder.trunc(args[5], I32), I32(128)), ROWS_AT_ONCE)
+        excess = splat(
+            builder, builder.mul(builder.trunc(args[5], I32), I32(_OFFSET)), ROWS_AT_ONCE
+        )
         whole = builder.sub(_sum_each(builder, list(map(builder.load, sums))), excess)
         floats = builder.sitofp(whole, ir.VectorType(ir.FloatType(), ROWS_AT_ONCE))
         store_as(builder, item(6, args[2], ROWS_AT_ONCE), floats)
