@@ -1,1 +1,1 @@
-"""True neighbours beside SymphonyQG, ScaNN and Faiss."""
+"""True neighbours beside SymphonyQG and Faiss."""

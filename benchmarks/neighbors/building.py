@@ -19,7 +19,7 @@ def sections(names, questions):
         with tempfile.TemporaryDirectory() as folder:  # loads the kernels
             workloads.build(f"{name}-20k", Path(folder))
         ours, index = timed(workloads.build, name, workloads.index_path(name), overwrite=True)
-        theirs, their_bytes = peers.build(name, peers.SymphonyQG(32, os.cpu_count()))
+        theirs, their_bytes = peers.build(name, peers.SymphonyQG(32, threads=os.cpu_count()))
         n_bytes = datasets.load(name).base.nbytes
         sizes = overhead(index.info()["bytes"] / n_bytes, 1.6), f"{their_bytes / n_bytes:.2f}×"
         lines.append([name, duration(ours), duration(theirs), gain(theirs / ours, 4), *sizes])

@@ -22,14 +22,14 @@ class Peer:
 class SymphonyQG(Peer):
     family = "SymphonyQG"
 
-    def __init__(self, degree, threads=1):
-        self.name, self._degree, self._threads = f"SymphonyQG-{degree}", degree, threads
+    def __init__(self, degree, n_bits=32, threads=1):
+        self.name = f"SymphonyQG-{degree}" + f"-{n_bits}bit" * (n_bits < 32)
+        self._options, self._threads = {"max_degree": degree, "nbits": n_bits}, threads
 
     def build(self, rows, metric):
         from rabitqlib import SymqgIndex
 
-        options = {"max_degree": self._degree, "ef_construction": 200, "metric": metric, "seed": 0}
-        self._index = SymqgIndex(rows.shape[1], nbits=32, **options)
+        self._index = SymqgIndex(rows.shape[1], metric=metric, seed=0, **self._options)
         self._index.add(rows, num_threads=self._threads)
 
     def save(self, path):
@@ -47,41 +47,6 @@ class SymphonyQG(Peer):
             for ef in _BEAMS
             if ef >= k
         ]
-
-
-class ScaNN(Peer):
-    family = name = "ScaNN"
-
-    def build(self, rows, metric):
-        import scann
-
-        is_angular, n_leaves = metric == "cosine", round(2 * len(rows) ** 0.5)
-        builder = scann.scann_ops_pybind.builder(
-            rows, 10, "dot_product" if is_angular else "squared_l2"
-        )
-        builder.set_n_training_threads(1)
-        spilling = {"spherical": True, "soar_lambda": 1.5} if is_angular else {}
-        builder.tree(n_leaves, 40, quantize_centroids=True, **spilling)
-        builder.score_ah(2, anisotropic_quantization_threshold=0.2 if is_angular else np.nan)
-        self._index = builder.reorder(100).build()
-
-    def save(self, path):
-        path.mkdir(exist_ok=True)
-        self._index.serialize(str(path))
-
-    def load(self, path):
-        import scann
-
-        self._index = scann.scann_ops_pybind.load_searcher(str(path))
-
-    def ladders(self, k):
-        def search(factor, leaves, rows):
-            if len(rows) == 1:
-                return self._index.search(rows[0], k, factor * k, leaves)[0][None]
-            return self._index.search_batched(rows, k, factor * k, leaves)[0]
-
-        for factor in (2, 4, 10):
-            yield [partial(partial, search, factor, leaves) for leaves in _PROBES]
 
 
 class Faiss(Peer):
@@ -133,7 +98,7 @@ def peers_for(n_rows, width):
     if width > 400:
         scans = [f"PCAR{kept},{lists},PQ{kept // 2}x4fs" for kept in (128, 256)]
     fast_scans = (Faiss(f"{scan},RFlat") for scan in scans)
-    return [SymphonyQG(32), *fast_scans, ScaNN(), SymphonyQG(64), Faiss("HNSW32")]
+    return [SymphonyQG(32), *fast_scans, SymphonyQG(32, 8), SymphonyQG(64), Faiss("HNSW32")]
 
 
 def build(name, peer):

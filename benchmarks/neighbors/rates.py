@@ -119,5 +119,5 @@ def sections(names, questions):
     return {
         "neighbors-10": table([*header, "Ours, one a call", "Gain", asked], lines[10]),
         "neighbors-100": f"{table([*header, asked], lines[100])}\n\n"
-        + hardware("rabitqlib", "scann", "faiss-cpu"),
+        + hardware("rabitqlib", "faiss-cpu"),
     }
