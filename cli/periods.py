@@ -35,7 +35,8 @@ def _period(text: str) -> tuple[str, str]:
         start = np.datetime64(found[1])
     except ValueError:
         raise bad_where(f"{text!r} is not an ISO date or time such as 2024-03-01") from None
-    moments = np.array([start, start + 1], np.promote_types(start.dtype, "M8[s]"))
+    step = np.timedelta64(1, np.datetime_data(start.dtype))
+    moments = np.array([start, start + step], np.promote_types(start.dtype, "M8[s]"))
     first, after = (f"{moment}{found[2] or ''}" for moment in moments)
     return first, after
 

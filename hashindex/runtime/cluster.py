@@ -42,7 +42,7 @@ class Workers:
             )
         self._executor, self._dumps = executor, pickle.dumps
         self._addresses: list[str] = []
-        self._are_threads = isinstance(executor, ThreadPoolExecutor)
+        self._are_threads = type(executor) is ThreadPoolExecutor  # a subclass may pickle its tasks
         self.slots: int = getattr(executor, "_max_workers", None) or usable_processors()
         self.slots_here = self.slots  # those that share this machine's memory budget
         self.task_bytes = sys.maxsize  # the memory that any worker can give a task

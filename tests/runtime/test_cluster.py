@@ -242,9 +242,9 @@ def lethal(monkeypatch, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return result
 
-    def submit(workers, task, real=Workers._submit):
+    def submit(workers, task, *rest, real=Workers._submit):
         submitted.append(task)
-        return real(workers, partial(run_then_die, task) if len(submitted) == 2 else task)
+        return real(workers, partial(run_then_die, task) if len(submitted) == 2 else task, *rest)
 
     submitted = []
     monkeypatch.setattr(Workers, "_submit", submit)
