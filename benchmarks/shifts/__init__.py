@@ -11,7 +11,7 @@ from benchmarks.timing import digits
 
 PARTS = {
     "Kinds that were known when the engine was designed": known.GROUPS,
-    "Kinds that were made up afterwards": invented.GROUPS,
+    "Kinds that took no part in the design": invented.GROUPS,
 }
 HEADER = ["Rows", "Queries", *(f"At {target}" for target in TARGETS), "Cost"]
 

@@ -1,4 +1,6 @@
-"""Kinds that were made up after the vector engine's design was last changed."""
+"""Kinds that were first run after the last change to the vector engine's design."""
+
+from functools import partial
 
 import numpy as np
 
@@ -6,39 +8,56 @@ from benchmarks import datasets
 from benchmarks.shifts.judging import N_QUERIES
 
 
-def cameras(bench):
-    data = datasets.load("fashion-mnist")
-    rows, asked = (each.reshape(-1, 28, 28)[:, ::2, ::2] for each in (data.base, data.queries))
+def spectra(bench):
+    """Each row has a few peaks of its own width and height, as a mass spectrum has."""
+
+    def drawn(count, n_peaks, width=2.0):
+        places, heights = bench.rng.random((2, count, n_peaks, 1))
+        return (heights * np.exp(-(((np.arange(96) - 96 * places) / width) ** 2))).sum(axis=1)
+
     trial = bench.trial(
-        "30,000 small images", rows[:30_000].reshape(-1, 196), "cosine", asked.reshape(-1, 196)
+        "30,000 spectra of 5 peaks", drawn(30_000, 5), "cosine", drawn(N_QUERIES, 5)
     )
-    yield trial.ask("turned on their sides", asked.swapaxes(1, 2).reshape(-1, 196))
-    yield trial.ask("only their edges", np.abs(np.diff(asked, prepend=0)).reshape(-1, 196))
-    is_lit = bench.rng.random(trial.ordinary.shape) < 0.1
-    yield trial.ask("a tenth of the pixels white", np.where(is_lit, 255, trial.ordinary))
+    yield trial.ask("one peak", drawn(N_QUERIES, 1))
+    yield trial.ask("peaks three times as wide, k = 5", drawn(N_QUERIES, 5, 6.0), k=5)
+    yield trial.ask("on a rising baseline", trial.ordinary + np.linspace(0, 0.5, 96))
 
 
-def records(bench):
-    """As a table's rows are encoded: 12 measures, and 4 categories of 8 values each."""
+def poses(bench):
+    """The joints of a planar arm of 10 links."""
 
-    def drawn(count, shift=0.0):
-        kinds = np.minimum(bench.rng.geometric(0.4, (count, 4)) - 1, 7)
-        measures = kinds @ effects + bench.normal(count, 12) + shift
-        return np.hstack([measures, 2 * np.eye(8)[kinds].reshape(count, -1)])
+    def drawn(count, bend):
+        angles = (bend * bench.normal(count, 10)).cumsum(axis=1)
+        return np.hstack([np.cos(angles).cumsum(axis=1), np.sin(angles).cumsum(axis=1)])
 
-    effects = 0.3 * bench.normal(4, 12)
-    trial = bench.trial("30,000 records", drawn(30_000), "l2", drawn(N_QUERIES))
-    yield trial.ask("every measure two deviations higher", drawn(N_QUERIES, 2))
-    yield trial.ask("categories left blank, k = 20", trial.ordinary * (np.arange(44) < 12), k=20)
-    trial.delete(np.flatnonzero(trial.rows[:, 12]))
-    yield trial.ask("records, with the commonest category deleted, one a call", alone=True)
+    trial = bench.trial("40,000 poses of an arm", drawn(40_000, 0.4), "l2", drawn(N_QUERIES, 0.4))
+    yield trial.ask("bent twice as much, one a call", drawn(N_QUERIES, 0.8), alone=True)
+    yield trial.ask("of an arm that is a third longer", trial.ordinary * 4 / 3)
+    upwards = np.flatnonzero(trial.rows[:, -1] > 0)
+    yield trial.ask("poses, with only those that end above the base allowed", allow=upwards)
 
 
-def tastes(bench):
-    rows = bench.rng.gamma(0.5, size=(30_000 + N_QUERIES, 48))
-    trial = bench.trial("30,000 non-negative factors", rows[:30_000], "ip", rows[30_000:])
-    yield trial.ask("likes and dislikes, as 1 and −1", np.sign(bench.normal(N_QUERIES, 48)))
-    yield trial.ask("dislikes alone", -trial.ordinary)
+def thumbnails(bench):
+    data = datasets.load("cifar-pixels")
+    rows, asked = (each.reshape(-1, 16, 16, 3)[:, ::2, ::2] for each in data[:2])
+    flat = partial(np.reshape, shape=(-1, 192))
+    trial = bench.trial("30,000 colour thumbnails", flat(rows[:30_000]), "l2", flat(asked))
+    yield trial.ask("with red and blue swapped", flat(asked[..., ::-1]))
+    yield trial.ask("with twice the contrast", (2 * trial.ordinary - 128).clip(0, 255))
+    yield trial.ask("of one colour", flat(asked[:, :1, :1] + 0 * asked))
 
 
-GROUPS = (cameras, records, tastes)
+def classifiers(bench):
+    """A linear model's weights, which ask for the rows that it scores highest."""
+    data = datasets.load("glove")
+    rows = data.base[200_000:230_000]
+    trial = bench.trial("30,000 GloVe words", rows, "ip", data.queries)
+    weights = np.linalg.solve(np.cov(rows.T), (data.queries[:N_QUERIES] - rows.mean(0)).T).T
+    yield trial.ask("a discriminant for each of some words", weights)
+    yield trial.ask(
+        "the same, with its 5 greatest weights alone",
+        weights * (abs(weights) >= np.sort(abs(weights))[:, -5:-4]),
+    )
+
+
+GROUPS = (spectra, poses, thumbnails, classifiers)

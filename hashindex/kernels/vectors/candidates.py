@@ -32,6 +32,7 @@ def _list_blocks(rows: Rows, lists: Lists, work: Workspace, n_lists: int) -> int
     for item in range(n_lists):
         slot = work.places[item]
         number, key = list_at(work, slot), work.list_keys[slot]
+        state.nearest = min(state.nearest, key)
         state.radius_sum += lists.sizes[number] * lists.radii[number]
         state.n_entries += lists.sizes[number]
         length = np.float32(1) if rows.metric == INNER_PRODUCT else np.sqrt(key)

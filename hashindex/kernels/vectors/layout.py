@@ -19,6 +19,7 @@ STATE = np.dtype(
     [
         ("to_key", np.float64),  # with `key_origin`, turns a true distance into a key
         ("key_origin", np.float64),
+        ("remoteness", np.float64),
         ("total", np.int64),  # of its bytes
         ("n_opened", np.int64),  # groups
         ("n_refined", np.int64),  # centroids
@@ -34,6 +35,7 @@ STATE = np.dtype(
         ("least_noise", np.float32),  # of an estimate, in spreads
         ("row_misses", np.float32, (3,)),  # the number, sum and sum of squares of checked
         ("list_misses", np.float32, (3,)),  # estimates' errors, in spreads
+        ("nearest", np.float32),  # the least key of a probed list
         ("radius_sum", np.float32),  # over the probed entries, of their lists' radii
         ("n_entries", np.float32),
     ],
@@ -87,6 +89,8 @@ class Effort(NamedTuple):
     n_rounds: int
     room: int  # for measured rows; four times as many entries can be kept
     must_finish: int  # whether a query that runs out of rounds or room gets no hits
+    usual_remoteness: float  # of held-out rows
+    remoteness_deviation: float
     wanted: Numbers  # in a calibration, the true neighbours; the search stops when it has them all
 
 

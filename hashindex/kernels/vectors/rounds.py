@@ -1,7 +1,7 @@
 """Searches the inverted lists in rounds, each twice as wide, until the query's confidence suffices.
 
 The confidence says how unlikely it is that a list not yet probed holds a better row. It is the
-sum of three terms:
+sum of four terms:
 
 - The angle test. A row of the next list beats the bound only if its offset from the centroid points
   towards the query; this is about the cosine that it needs.
@@ -9,6 +9,8 @@ sum of three terms:
   many rows are nearly as good, and they lie in many lists.
 - A little for the work done: the share of the entries that are scanned, and the rounds, since later
   ones also measure more candidates and follow more links.
+- Less, a penalty for a query that is unusually far from its nearest centroid. Many lists are about
+  as near to such a query as the next one is, and each has its chance.
 
 The rounds are the same whatever the target, so a higher one measures the same rows and more.
 """
@@ -31,6 +33,8 @@ _MARGIN, _MARGIN_A_ROUND = 1.3, 0.2  # in deviations of an estimate
 _BEAM, _BEAM_A_ROUND = 1.1, 0.45  # the rows whose links are followed, for each hit
 _ROUND_WEIGHT, _SHARE_WEIGHT = 0.014, 0.14
 _MOST_CONTRAST = 0.1  # a few copies of the query say little about its other hits
+# The penalty for each deviation above the usual remoteness, between these numbers of deviations.
+_PENALTY, _LEAST_UNUSUAL, _MOST_UNUSUAL = 0.07, 0.5, 3.5
 _DEVIATIONS = 4  # of a key's error, within which a row's true distance is measured
 
 _search_in, _workspace_in = unbundler(Search), unbundler(Workspace)
@@ -68,6 +72,19 @@ def _confidence(search: Search, work: Workspace, following: float, turn: int) ->
     return min(cosine, 1.0) + work_done
 
 
+@subroutine
+def _penalty(search: Search, work: Workspace) -> float:
+    """Also notes the query's *remoteness*: its nearest centroid's key, set against the radii."""
+    state, effort = work.state[0], search.effort
+    if search.rows.metric == INNER_PRODUCT:
+        state.remoteness = 0
+    else:
+        radius = np.float64(state.radius_sum / state.n_entries) + 2 * state.error + 1e-30
+        state.remoteness = np.log(state.nearest / radius**2 + 1e-9)
+    deviations = (state.remoteness - effort.usual_remoteness) / effort.remoteness_deviation
+    return _PENALTY * max(0.0, min(_MOST_UNUSUAL, deviations) - _LEAST_UNUSUAL)
+
+
 @subroutine(inline=False)
 def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
     """Whether the confidence was reached, or every wanted row was measured."""
@@ -75,7 +92,7 @@ def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
     state, n_probed, probes = work.state[0], 0, effort.first_probes
     start_routing(rows, routes, work)
     state.n_measured = state.n_kept = state.radius_sum = state.n_entries = 0
-    state.bound = bound
+    state.bound, state.nearest, penalty = bound, NO_BOUND, 0.0
     for turn in range(effort.n_rounds):
         work.confidences[turn] = np.inf
         margin = np.float32(_MARGIN + _MARGIN_A_ROUND * turn)
@@ -84,9 +101,10 @@ def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
         n_probed, probes = n_probed + count, min(probes * GROWTH, len(routes.shifts))
         has_room = scan_lists(rows, lists, work, count, margin, 4 * effort.room)
         has_room &= measure_candidates(rows, lists, work, effort.depth, margin, beam, effort.room)
+        penalty = penalty if turn else _penalty(search, work)
         if not has_room:
             return False
-        work.confidences[turn] = _confidence(search, work, following, turn)
+        work.confidences[turn] = _confidence(search, work, following, turn) - penalty
         work.counts[turn], work.confidences[turn + 1] = state.n_measured, np.inf
         n_found = 0
         for row in effort.wanted:

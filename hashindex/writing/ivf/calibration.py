@@ -1,6 +1,6 @@
 """The stage that finds the confidence which each recall target takes, by running real searches.
 
-Held-out rows are the ordinary queries. Three harder kinds are made, and each must pass the target
+Held-out rows are the ordinary queries. Some harder kinds are made, and each must pass the target
 too, so that the confidence does not rest on the queries being like the rows.
 """
 
@@ -27,6 +27,7 @@ _TARGETS = np.array([0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.9
 _SPARSE_SHARE = 1 / 16
 _MADE_QUERIES = 256  # of each kind
 _AVOIDED_ROWS = 256
+_SPARSE_ROWS = 0.2  # the share of the values that are not zero
 _SEED = 0x9E3779B9  # with a common one, the noise would repeat rows that were generated from it
 _DEEP_STRIDE = 4  # a search for more hits proves more, so only every fourth query makes one
 _STANDARD_ERRORS = 1.5  # by which held-out rows must pass a target
@@ -34,6 +35,7 @@ _SPARED_MISSES = 0.2  # of those that a target allows; the made kinds leave them
 _MOST_ASKED = 0.985  # of the made kinds, which are too few to prove more
 _SECOND_ROUNDS = (0.01 / (1 - _TARGETS)).clip(max=0.5)  # the share of held-out rows that take one
 _MOST_UNPROVED = 0.6  # a confidence that is asked only because it is cheap
+_LEAST_DEVIATION = 0.01
 _LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
 
 
@@ -53,17 +55,18 @@ def _calibrate(
         files.held_out(),
     )
     kinds = _kinds_of_queries(files, held_out, job.rng)
-    table = []
+    usual, table = _usual_remoteness(files.search(), kinds[0]), []
     for share in shares:
         is_allowed = job.rng.random(n_rows, np.float32) < share
         is_allowed[held_out] = False
         search = files.search(masks.mask_of(np.flatnonzero(is_allowed), n_rows))
+        search.usual_remoteness = usual
         if share < 1:
             search.repack()
         curves = [_curves_by_depth(search, queries, job) for queries in kinds]
         table.append([_choose_confidences(*by_kind) for by_kind in zip(*curves, strict=True)])
     confidences, recalls = np.moveaxis(np.array(table), 2, 0)
-    values = shares, _DEPTHS, _TARGETS, confidences, recalls
+    values = shares, _DEPTHS, _TARGETS, confidences, recalls, usual
     for file, array in zip(vars(target).values(), values, strict=True):
         output.write(file, 0, np.asarray(array))
 
@@ -71,7 +74,8 @@ def _calibrate(
 def _kinds_of_queries(
     files: Files, held_out: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """The held-out rows; means of 2 of them; means of 8 stored rows; and noise.
+    """The held-out rows; means of 2 of them; means of 8 stored rows; noise; and where
+    the rows are sparse, parts of them.
 
     A mean lies between the lists, and the rows that it was made of are hits that no centroid leads
     to. The noise points where the rows hardly vary, so that the order of the lists says little.
@@ -91,11 +95,19 @@ def _kinds_of_queries(
     else:
         avoided = directions_of(rows[:_AVOIDED_ROWS] - space.mean)
         noise = space.mean + _directions_across(avoided, rng) / space.scale
-    made = means(2, held_out), means(8, len(vectors)), noise
+    made = [means(2, held_out), means(8, len(vectors)), noise]
+    if np.count_nonzero(rows) < _SPARSE_ROWS * rows.size:
+        made.append(_with_two_values(rows[:_MADE_QUERIES], rng))
     limit = np.finfo(np.float32).max
     kinds = [each.clip(-limit, limit).astype(np.float32) for each in (rows, *made)]
     kinds = [each[each.any(axis=1) | (metric != "cosine")] for each in kinds]
     return [each for each in kinds if len(each)]
+
+
+def _with_two_values(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a query of two words is to a document."""
+    draws = rng.random(rows.shape) * (rows != 0)
+    return rows * (draws >= np.sort(draws)[:, -2:].min(axis=1, keepdims=True))
 
 
 def _directions_across(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -106,6 +118,17 @@ def _directions_across(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray
     with serial_blas():
         weights = np.linalg.solve(rows @ rows.T + np.eye(count) * count / width, rows @ noise.T)
         return directions_of(noise - weights.T @ rows)
+
+
+def _usual_remoteness(search: ListSearch, queries: np.ndarray) -> tuple[float, float]:
+    """Its median, and a deviation above that which outliers do not widen."""
+    effort = search.effort(1, -np.inf)._replace(n_rounds=1, must_finish=False)
+    planned, hits, values = PlannedSearch(search, effort), no_hits(1, 1), []
+    for query in read_only(queries):
+        planned.run(query[None], *hits, True)
+        values.append(workspace_for(planned.sizes).fields.state["remoteness"][0])
+    middle, high = np.quantile(values, (0.5, 0.84)).astype(np.float32).tolist()
+    return middle, float(np.float32(max(high - middle, _LEAST_DEVIATION)))
 
 
 def _curves_by_depth(search: ListSearch, queries: np.ndarray, job: Job) -> list[np.ndarray]:
