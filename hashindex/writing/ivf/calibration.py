@@ -97,17 +97,17 @@ def _kinds_of_queries(
         noise = space.mean + _directions_across(avoided, rng) / space.scale
     made = [means(2, held_out), means(8, len(vectors)), noise]
     if np.count_nonzero(rows) < _SPARSE_ROWS * rows.size:
-        made.append(_with_two_values(rows[:_MADE_QUERIES], rng))
+        made.append(_with_three_values(rows[:_MADE_QUERIES], rng))
     limit = np.finfo(np.float32).max
     kinds = [each.clip(-limit, limit).astype(np.float32) for each in (rows, *made)]
     kinds = [each[each.any(axis=1) | (metric != "cosine")] for each in kinds]
     return [each for each in kinds if len(each)]
 
 
-def _with_two_values(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As a query of two words is to a document."""
+def _with_three_values(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a query of a few words is to a document."""
     draws = rng.random(rows.shape) * (rows != 0)
-    return rows * (draws >= np.sort(draws)[:, -2:].min(axis=1, keepdims=True))
+    return rows * (draws >= np.sort(draws)[:, -3:].min(axis=1, keepdims=True))
 
 
 def _directions_across(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
