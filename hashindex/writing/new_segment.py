@@ -16,7 +16,7 @@ from hashindex.store.draft import Draft
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources
-from hashindex.writing.rows import Rows
+from hashindex.writing.rows import NewRows, Rows
 from hashindex.writing.tasks import Task, performance_of
 
 
@@ -47,6 +47,9 @@ class NewSegment:
     @cached_property
     def hasher(self) -> Hasher:
         """The index's model. An index of codes has none."""
+        for run in self.runs:
+            if isinstance(run, NewRows) and run.hasher:  # loading it would slow a small add
+                return run.hasher
         model = self.manifest.model
         assert model is not None
         return import_model(model.settings, model.part.open(self.root, check_all=True))
