@@ -3,7 +3,7 @@
 import numpy as np
 
 from hashindex.learning.job import Job
-from hashindex.learning.kmeans import cell_sums
+from hashindex.learning.kmeans import cluster_sums
 from hashindex.learning.pca import principal_axes
 from hashindex.learning.rotation import random_rotation
 
@@ -39,7 +39,7 @@ def affine_codewords(rows: np.ndarray, patterns: np.ndarray) -> np.ndarray:
     codewords[:, :n_bits] = side * (patterns - 0.5)
     for _ in range(_ROUNDS):
         nearest = (rows @ codewords.T - np.square(codewords).sum(axis=1) / 2).argmax(axis=1)
-        sums, sizes = cell_sums(rows, nearest, n_codewords)
+        sums, sizes = cluster_sums(rows, nearest, n_codewords)
         shares = (sizes + 1e-3) / len(rows)
         weights = 2 * _AFFINITY_WEIGHT * np.outer(shares, shares)
         system = np.linalg.inv(np.diag(shares + weights.sum(axis=1)) - weights)

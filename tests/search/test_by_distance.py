@@ -89,7 +89,7 @@ def test_a_recall_of_one_is_exact(monkeypatch, metric, is_shared):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_the_default_recall_finds_pairs_that_straddle_cells(metric):
+def test_the_default_recall_finds_pairs_that_straddle_lists(metric):
     """The rows fill their space evenly, so many pairs lie across a border."""
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(30_000, 8)) @ rng.normal(size=(8, 32))).astype(np.float32)

@@ -19,7 +19,7 @@ from hashindex.kernels.vectors.lanes import LANES
 from hashindex.kernels.vectors.layout import Effort, Search
 from hashindex.kernels.vectors.rounds import nearest_lists
 from hashindex.learning.job import THREAD_BYTES, Job, block_rows
-from hashindex.learning.kmeans import cell_sums, kmeans
+from hashindex.learning.kmeans import cluster_sums, kmeans
 from hashindex.learning.neighbors import nearest
 from hashindex.runtime.memory import rows_within
 from hashindex.search.vectors.exact import measurable_rows
@@ -99,7 +99,7 @@ def _place_centroids(
     def assign(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = files.standardised(vectors[rows[block]])
         numbers, places = np.unique(router(own, 1), return_inverse=True)
-        return numbers, *cell_sums(own, places.ravel(), len(numbers))
+        return numbers, *cluster_sums(own, places.ravel(), len(numbers))
 
     for numbers, totals, counts in job.map(assign, len(rows), block_rows(4 * vectors.shape[1])):
         sums[numbers] += totals
@@ -153,7 +153,7 @@ def _grouped(centroids: np.ndarray, n_groups: int, job: Job) -> tuple[np.ndarray
             roomy = np.flatnonzero(sizes < LANES)
             distances, choices = nearest(centroids[left], means[roomy], _CHOICES, job)
             slots[left] = fill_groups(distances.argsort(None, "stable"), roomy[choices], sizes)
-        sums, _ = cell_sums(centroids, slots // LANES, len(means))
+        sums, _ = cluster_sums(centroids, slots // LANES, len(means))
         np.divide(sums, sizes[:, None], out=means, where=sizes[:, None] > 0)
     placed = np.zeros((n_groups * LANES, centroids.shape[1]), np.float32)
     placed[slots] = centroids
