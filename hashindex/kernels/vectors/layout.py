@@ -90,7 +90,6 @@ class Effort(NamedTuple):
     room: int  # for measured rows; four times as many entries can be kept
     must_finish: int  # whether a query that runs out of rounds or room gets no hits
     usual_remoteness: float  # of held-out rows
-    remoteness_deviation: float
     wanted: Numbers  # in a calibration, the true neighbours; the search stops when it has them all
 
 

@@ -33,8 +33,7 @@ _MARGIN, _MARGIN_A_ROUND = 1.3, 0.2  # in deviations of an estimate
 _BEAM, _BEAM_A_ROUND = 1.1, 0.45  # the rows whose links are followed, for each hit
 _ROUND_WEIGHT, _SHARE_WEIGHT = 0.014, 0.14
 _MOST_CONTRAST = 0.1  # a few copies of the query say little about its other hits
-# The penalty for each deviation above the usual remoteness, between these numbers of deviations.
-_PENALTY, _LEAST_UNUSUAL, _MOST_UNUSUAL = 0.07, 0.5, 3.5
+_PENALTY, _MOST_PENALTY = 0.14, 0.21  # for each unit of remoteness above the usual
 _DEVIATIONS = 4  # of a key's error, within which a row's true distance is measured
 
 _search_in, _workspace_in = unbundler(Search), unbundler(Workspace)
@@ -75,14 +74,12 @@ def _confidence(search: Search, work: Workspace, following: float, turn: int) ->
 @subroutine
 def _penalty(search: Search, work: Workspace) -> float:
     """Also notes the query's *remoteness*: its nearest centroid's key, set against the radii."""
-    state, effort = work.state[0], search.effort
-    if search.rows.metric == INNER_PRODUCT:
-        state.remoteness = 0
-    else:
-        radius = np.float64(state.radius_sum / state.n_entries) + 2 * state.error + 1e-30
-        state.remoteness = np.log(state.nearest / radius**2 + 1e-9)
-    deviations = (state.remoteness - effort.usual_remoteness) / effort.remoteness_deviation
-    return _PENALTY * max(0.0, min(_MOST_UNUSUAL, deviations) - _LEAST_UNUSUAL)
+    state = work.state[0]
+    radius = np.float64(state.radius_sum / state.n_entries) + 2 * state.error + 1e-30
+    ratio = 1.0 if search.rows.metric == INNER_PRODUCT else state.nearest / radius**2
+    state.remoteness = np.log(ratio + 1e-9)
+    excess = state.remoteness - search.effort.usual_remoteness
+    return min(_MOST_PENALTY, _PENALTY * max(0.0, excess))
 
 
 @subroutine(inline=False)

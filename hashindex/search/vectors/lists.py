@@ -67,8 +67,8 @@ class ListSearch:
         stored, mask = file.lists, exact.mask
         starts, sizes = list_starts(stored.sizes), stored.sizes.astype(np.float32)
         self._starts, self.share = starts, exact.n_allowed / len(codes)
-        middle, deviation = file.calibration.remoteness if file.calibration else (0, np.inf)
-        self.usual_remoteness = float(middle), float(deviation)
+        calibration = file.calibration
+        self.usual_remoteness = float(calibration.remoteness[0]) if calibration else 0.0
         allowed = sizes if mask is None else self._allowed_sizes(mask, sizes)
         # What the mask leaves of the lists in which it leaves anything. A filter that follows the
         # data keeps some lists whole, and needs no wider rounds.
@@ -93,7 +93,7 @@ class ListSearch:
         n_rounds = min(MOST_ROUNDS, max(1, math.ceil(math.log(n_lists / 2 / probes, GROWTH))))
         room = max(min(len(self._stored.blocks), _MOST_ROOM), _LEAST_ROOM, 64 * depth)
         usual, none_wanted = self.usual_remoteness, NO_LISTS.entry_rows
-        return Effort(depth, probes, confidence, n_rounds, room, True, *usual, none_wanted)
+        return Effort(depth, probes, confidence, n_rounds, room, True, usual, none_wanted)
 
     def repack(self) -> None:
         """Copy the allowed entries into lists of their own, which give the same hits sooner."""

@@ -83,12 +83,12 @@ class Calibration[A: (np.ndarray, ArrayFile)]:
     targets: A
     confidences: A  # [share, depth, target]
     recalls: A  # the same: what held-out rows reached
-    remoteness: A  # of held-out rows from their nearest centroids: its median and its deviation
+    remoteness: A  # [1]: the median of the held-out rows'
 
     @staticmethod
     def declare(array: Declare[A], shape: tuple[int, ...]) -> Calibration[A]:
         names = "shares", "depths", "targets", "confidences", "recalls", "remoteness"
-        shapes = *((extent,) for extent in shape), shape, shape, (2,)
+        shapes = *((extent,) for extent in shape), shape, shape, (1,)
         pairs = zip(names, shapes, strict=True)
         return Calibration(
             *(array(f"calibration_{n}", "float32", s, steers=True) for n, s in pairs)

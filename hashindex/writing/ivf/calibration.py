@@ -35,7 +35,6 @@ _SPARED_MISSES = 0.2  # of those that a target allows; the made kinds leave them
 _MOST_ASKED = 0.985  # of the made kinds, which are too few to prove more
 _SECOND_ROUNDS = (0.01 / (1 - _TARGETS)).clip(max=0.5)  # the share of held-out rows that take one
 _MOST_UNPROVED = 0.6  # a confidence that is asked only because it is cheap
-_LEAST_DEVIATION = 0.01
 _LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
 
 
@@ -66,7 +65,7 @@ def _calibrate(
         curves = [_curves_by_depth(search, queries, job) for queries in kinds]
         table.append([_choose_confidences(*by_kind) for by_kind in zip(*curves, strict=True)])
     confidences, recalls = np.moveaxis(np.array(table), 2, 0)
-    values = shares, _DEPTHS, _TARGETS, confidences, recalls, usual
+    values = shares, _DEPTHS, _TARGETS, confidences, recalls, [usual]
     for file, array in zip(vars(target).values(), values, strict=True):
         output.write(file, 0, np.asarray(array))
 
@@ -120,15 +119,13 @@ def _directions_across(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray
         return directions_of(noise - weights.T @ rows)
 
 
-def _usual_remoteness(search: ListSearch, queries: np.ndarray) -> tuple[float, float]:
-    """Its median, and a deviation above that which outliers do not widen."""
+def _usual_remoteness(search: ListSearch, queries: np.ndarray) -> float:
     effort = search.effort(1, -np.inf)._replace(n_rounds=1, must_finish=False)
     planned, hits, values = PlannedSearch(search, effort), no_hits(1, 1), []
     for query in read_only(queries):
         planned.run(query[None], *hits, True)
         values.append(workspace_for(planned.sizes).fields.state["remoteness"][0])
-    middle, high = np.quantile(values, (0.5, 0.84)).astype(np.float32).tolist()
-    return middle, float(np.float32(max(high - middle, _LEAST_DEVIATION)))
+    return float(np.float32(np.median(values)))
 
 
 def _curves_by_depth(search: ListSearch, queries: np.ndarray, job: Job) -> list[np.ndarray]:
