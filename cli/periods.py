@@ -35,7 +35,7 @@ def _period(text: str) -> tuple[str, str]:
         start = np.datetime64(found[1])
     except ValueError:
         raise bad_where(f"{text!r} is not an ISO date or time such as 2024-03-01") from None
-    step = np.timedelta64(1, np.datetime_data(start.dtype))
+    step = np.ones((), start.dtype.str.replace("M8", "m8"))  # one of its own unit
     moments = np.array([start, start + step], np.promote_types(start.dtype, "M8[s]"))
     first, after = (f"{moment}{found[2] or ''}" for moment in moments)
     return first, after
