@@ -79,12 +79,12 @@ def _hits(search, queries, target, alone):
 
 
 def _seconds(search, queries, alone):
-    """Processor time for each query, in the faster of two runs."""
+    """Processor time for each query, in the faster of two runs. BLAS's threads may still spin."""
     runs = []
     for _ in range(2):
-        start = time.process_time()
+        start = time.thread_time()
         _hits(search, queries, _TIMED_TARGET, alone)
-        runs.append(time.process_time() - start)
+        runs.append(time.thread_time() - start)
     return min(runs) / len(queries)
 
 
