@@ -16,7 +16,7 @@ from hashindex.runtime.memory import DEFAULT_MAX_MEMORY, working_bytes
 from hashindex.runtime.progress import Progress, no_progress
 from hashindex.runtime.threads import thread_count
 from hashindex.search import duplicates
-from hashindex.search.query import Range
+from hashindex.search.query import Range, Ranking
 from hashindex.search.records import Records, given_ids, has_id
 from hashindex.search.results import id_spans, lone_neighbors, to_hits, to_matches, to_neighbors
 from hashindex.search.vectors.recall import measured_recalls
@@ -205,13 +205,13 @@ class Index:
         """
         view = self._open_view()
         if executor is None and view.is_lone_vector(queries):
-            query = view.nearest("vectors", k, strategy, scoring, rerank, recall)
+            query = view.query(Ranking, "vectors", k, strategy, scoring, rerank, recall)
             if query.recall and (
                 hits := view.engines(where, allow).vectors.nearest(queries, query)
             ):
                 return lone_neighbors(view.snapshot, *hits)
         source = view.open_rows(queries)
-        query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
+        query = view.query(Ranking, source.kind, k, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
         return to_neighbors(view.snapshot, pages, source.n_rows, query)
 
@@ -243,7 +243,7 @@ class Index:
         """
         view = self._open_view()
         source = view.open_rows(queries)
-        query = view.nearest(source.kind, k, strategy, scoring, rerank, recall)
+        query = view.query(Ranking, source.kind, k, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
         return to_hits(view.snapshot, pages, view.max_bytes)
 
@@ -278,7 +278,7 @@ class Index:
         """
         view = self._open_view()
         source = view.open_rows(queries)
-        query = view.within(Range(radius, distance, recall, strategy), source.kind)
+        query = view.query(Range, source.kind, radius, distance, recall, strategy)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
         return to_matches(view.snapshot, pages, source.n_rows, query)
 
@@ -304,7 +304,7 @@ class Index:
         """
         view = self._open_view()
         source = view.open_rows(queries)
-        query = view.within(Range(radius, distance, recall, strategy), source.kind)
+        query = view.query(Range, source.kind, radius, distance, recall, strategy)
         pages = view.pages(view.engines(where, allow), source, query, progress, executor)
         return to_hits(view.snapshot, pages, view.max_bytes)
 
@@ -547,7 +547,7 @@ class Index:
         records = Records(view.snapshot, ids)
         source = view.as_queries(records)
         rerank = rerank if rerank is None else whole_number(rerank, "rerank", k, MAX_K - 1) + 1
-        query = view.nearest(source.kind, k + 1, strategy, scoring, rerank, recall)
+        query = view.query(Ranking, source.kind, k + 1, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)
         return records.without_themselves(to_neighbors(view.snapshot, pages, source.n_rows, query))
 
@@ -672,7 +672,7 @@ class Index:
         from hashindex.search.nearness import Nearness
 
         view = self._open_view()
-        return Nearness.of(view.engines(where, allow), view.within(limits))
+        return Nearness.of(view.engines(where, allow), view.query(Range, "vectors", *limits))
 
     def _pair_search(
         self, near: "Nearness", other: "Index | None", progress: Progress, executor: Any

@@ -12,7 +12,7 @@ from hashindex.runtime.progress import Progress
 from hashindex.search.contract import Engine, Page
 from hashindex.search.engines import Engines, stored_hasher
 from hashindex.search.filters import NO_FILTER, Filter
-from hashindex.search.query import Query, Range, Ranking
+from hashindex.search.query import Query
 from hashindex.search.records import Records
 from hashindex.search.selection import Selection
 from hashindex.sources.images.hashing import in_kind_of_index
@@ -39,7 +39,7 @@ class View:
         if self.hasher and snapshot.manifest.vectors and self.centre is None:
             self._lone_shapes = (self.hasher.n_features_in_,), (1, self.hasher.n_features_in_)
         self._filtered: tuple[Engines, ...] = ()
-        self._last_ranking: tuple[tuple[Any, ...], Query] | None = None
+        self._last_query: tuple[tuple[Any, ...], Query] | None = None
 
     def engines(self, where: Any, allow: Any) -> Engines:
         if where is None and allow is None:
@@ -91,19 +91,14 @@ class View:
             return False
         return queries.dtype is _FLOAT32 and queries.flags.c_contiguous and queries.flags.aligned
 
-    def nearest(self, *arguments: Any) -> Query:
-        """The query of a kind of rows and a `Ranking`'s fields. Checking them costs a tenth of a
-        small search, so the last answer is kept."""
-        if (last := self._last_ranking) is None or not all(
-            map(is_, arguments, last[0], strict=True)
-        ):
-            kind, *ranking = arguments
-            query = Ranking(*ranking).checked(self.hasher, self.snapshot.manifest.vectors, kind)
-            last = self._last_ranking = arguments, query
+    def query(self, *arguments: Any) -> Query:
+        """The query of `Ranking` or `Range`, a kind of rows, and that class's fields. Checking them
+        costs a tenth of a small search, so the last answer is kept."""
+        if (last := self._last_query) is None or not all(map(is_, arguments, last[0], strict=True)):
+            form, kind, *fields = arguments
+            query = form(*fields).checked(self.hasher, self.snapshot.manifest.vectors, kind)
+            last = self._last_query = arguments, query
         return last[1]
-
-    def within(self, limits: Range, kind: str = "vectors") -> Query:
-        return limits.checked(self.hasher, self.snapshot.manifest.vectors, kind)
 
     def pages(
         self, engines: Engines, queries: Source, query: Query, progress: Progress, executor: Any

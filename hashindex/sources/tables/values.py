@@ -35,6 +35,8 @@ def column_of(values: Any, name: str) -> Column:
 
 
 def checked_strings(strings: Strings, name: str) -> Strings:
+    if len(strings.text) <= MAX_TEXT_BYTES:
+        return strings
     for start, stop in spans(len(strings), ROWS_AT_ONCE):
         lengths = np.diff(strings.offsets[start : stop + 1])
         if lengths.max() > MAX_TEXT_BYTES:
