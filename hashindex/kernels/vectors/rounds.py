@@ -51,9 +51,11 @@ def _least_cosine(lists: Lists, work: Workspace) -> float:
 
 
 @subroutine
-def _confidence(search: Search, work: Workspace, following: float, turn: int) -> float:
+def _confidence(
+    search: Search, work: Workspace, following: float, turn: int, penalty: float
+) -> float:
     """`following` is the key of the next list."""
-    state, lists, cosine = work.state[0], search.lists, 1.0
+    state, lists, cosine = work.state[0], search.lists, np.inf
     if not state.bound < NO_BOUND:
         return -np.inf
     if following < NO_BOUND and search.rows.metric == INNER_PRODUCT:
@@ -68,7 +70,7 @@ def _confidence(search: Search, work: Workspace, following: float, turn: int) ->
         contrast = min((bound - middle) / unit, _MOST_CONTRAST)
         cosine = (following + radius**2 - bound) / unit + contrast
     work_done = _ROUND_WEIGHT * turn + _SHARE_WEIGHT * state.n_entries / lists.n_entries
-    return min(cosine, 1.0) + work_done
+    return min(cosine - penalty, 1.0) + work_done
 
 
 @subroutine
@@ -101,7 +103,7 @@ def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
         penalty = penalty if turn else _penalty(search, work)
         if not has_room:
             return False
-        work.confidences[turn] = _confidence(search, work, following, turn) - penalty
+        work.confidences[turn] = _confidence(search, work, following, turn, penalty)
         work.counts[turn], work.confidences[turn + 1] = state.n_measured, np.inf
         n_found = 0
         for row in effort.wanted:
