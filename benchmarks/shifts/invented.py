@@ -1,4 +1,4 @@
-"""Kinds that were first run after the last change to the vector engine's design."""
+"""Kinds that were made up afterwards, and took no part in the vector engine's design."""
 
 from functools import partial
 
