@@ -39,9 +39,8 @@ _HAS_VNNI = "+avx512vnni" in FEATURES
 _HAS_AVX2 = "+avx2" in FEATURES
 _SUMS = ir.VectorType(I32, 16 if _HAS_VNNI else 8)
 _STRIDE = 64 if _HAS_VNNI else 32 if _HAS_AVX2 else 16  # bytes that one instruction multiplies
-_OFFSET = (
-    0 if _HAS_AVX2 and not _HAS_VNNI else 128
-)  # that a row's bytes have as they are multiplied
+# What a row's bytes exceed their values by as they are multiplied.
+_OFFSET = 0 if _HAS_AVX2 and not _HAS_VNNI else 128
 
 
 def row_bytes(width: int) -> int:

@@ -51,6 +51,13 @@ def _least_cosine(lists: Lists, work: Workspace) -> float:
 
 
 @subroutine
+def _probed_radius(work: Workspace) -> float:
+    """The mean over the probed entries. Rounding blurs which list a row is nearest to."""
+    state = work.state[0]
+    return np.float64(state.radius_sum / state.n_entries) + 2 * state.error
+
+
+@subroutine
 def _confidence(
     search: Search, work: Workspace, following: float, turn: int, penalty: float
 ) -> float:
@@ -63,9 +70,8 @@ def _confidence(
     elif following < NO_BOUND:
         bound, half = np.float64(state.bound), search.effort.depth // 2
         middle = kth_least(work.keys, state.n_measured, half, 0, state.bound, work.rest)
-        # Rounding blurs which list a row is nearest to. Where the hits are nearer than a list's
-        # usual row is to its centroid, they are not usual rows.
-        radius = min(state.radius_sum / state.n_entries + 2 * state.error, np.sqrt(bound))
+        # Hits that are nearer than a list's usual row is to its centroid are not usual rows.
+        radius = min(_probed_radius(work), np.sqrt(bound))
         unit = 2 * radius * np.sqrt(bound) + 1e-60
         contrast = min((bound - middle) / unit, _MOST_CONTRAST)
         cosine = (following + radius**2 - bound) / unit + contrast
@@ -76,8 +82,7 @@ def _confidence(
 @subroutine
 def _penalty(search: Search, work: Workspace) -> float:
     """Also notes the query's *remoteness*: its nearest centroid's key, set against the radii."""
-    state = work.state[0]
-    radius = np.float64(state.radius_sum / state.n_entries) + 2 * state.error + 1e-30
+    state, radius = work.state[0], _probed_radius(work) + 1e-30
     ratio = 1.0 if search.rows.metric == INNER_PRODUCT else state.nearest / radius**2
     state.remoteness = np.log(ratio + 1e-9)
     excess = state.remoteness - search.effort.usual_remoteness
