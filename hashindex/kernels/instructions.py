@@ -116,15 +116,28 @@ NEAR_LANES = 32
 
 
 @intrinsic
-def near_lanes(_: Any, words: Any, index: Any, word: Any, limit: Any) -> Any:
-    """A bit for each of 32 uint32 words, set where it is under `limit` flips from `word`."""
+def near_lanes(_: Any, halves: Any, is_wide: Any, index: Any, word: Any, limit: Any) -> Any:
+    """A bit for each of 32 words, set where it is under `limit` flips from `word`.
+
+    A word is one uint16 of the array, or two if `is_wide`.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(I32, NEAR_LANES)
-        pointer = item_pointer(context, builder, words, args[0], args[1], NEAR_LANES)
-        flips = builder.xor(load_as(builder, pointer, vector), splat(builder, args[2], NEAR_LANES))
-        counts = call_llvm(builder, f"llvm.ctpop.v{NEAR_LANES}i32", vector, flips)
-        limits = splat(builder, args[3], NEAR_LANES)
-        return true_lanes(builder, builder.icmp_signed("<", counts, limits))
+        lanes = cgutils.alloca_once(builder, I64)
+        with builder.if_else(args[1]) as branches:
+            for branch, size in zip(branches, (2, 1), strict=True):
+                with branch:
+                    kind, first = ir.IntType(16 * size), builder.mul(args[2], I64(size))
+                    vector = ir.VectorType(kind, NEAR_LANES)
+                    at = item_pointer(context, builder, halves, args[0], first, size * NEAR_LANES)
+                    own, limits = (
+                        splat(builder, builder.trunc(each, kind), NEAR_LANES) for each in args[3:]
+                    )
+                    flips = builder.xor(load_as(builder, at, vector), own)
+                    counts = call_llvm(builder, f"llvm.ctpop.v{NEAR_LANES}{kind}", vector, flips)
+                    builder.store(
+                        true_lanes(builder, builder.icmp_signed("<", counts, limits)), lanes
+                    )
+        return builder.load(lanes)
 
-    return types.int64(words, types.int64, types.uint32, types.int32), emit
+    return types.int64(halves, types.boolean, types.int64, types.int64, types.int64), emit

@@ -108,13 +108,13 @@ class ArrayFile:
                 for first in range(0, len(content), _WRITE_STEP):
                     file.write(content[first : first + _WRITE_STEP])
 
-    def read(self) -> np.ndarray:
-        """The array, read-only and page-aligned."""
+    def read(self, scattered: bool = False) -> np.ndarray:
+        """The array, read-only and page-aligned. See `map_file`."""
         with self.chunk.open("rb") as file:
             if self.size > SMALL_FILE:
                 if os.fstat(file.fileno()).st_size < self.size:
                     raise damaged(self.chunk, "is truncated")
-                content = map_file(file.fileno(), self.size)
+                content = map_file(file.fileno(), self.size, scattered)
             else:
                 content = np.frombuffer(mmap.mmap(-1, self.size or 1), np.uint8)[: self.size]
                 file.readinto(content.data)

@@ -1,15 +1,19 @@
 """A part is a Zarr group of arrays that is written once, under a fresh name."""
 
+import copy
 import math
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hashindex.runtime.paging import Paging
 from hashindex.store.files import (
     METADATA,
     SMALL_FILE,
@@ -23,6 +27,7 @@ PART_NAME = re.compile(r"(model|segment|live|scratch)-[0-9a-f]{16}")
 _ARRAY_NAME = re.compile(r"\w{1,64}", re.ASCII)
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)")
 GROUP_METADATA = node_metadata("group")
+_READ_WHOLE_BYTES = 2**21  # an array up to this size is read in the time of a few dozen pages
 
 
 @dataclass(frozen=True)
@@ -101,9 +106,24 @@ class OpenPart(Mapping[str, np.ndarray]):
     def __len__(self) -> int:
         return len(self._arrays)
 
-    @property
+    @cached_property
     def n_bytes(self) -> int:
         return sum(array.nbytes for array in self._arrays.values())
+
+    @cached_property
+    def scattered(self) -> OpenPart | None:
+        """The part with its large arrays mapped again, for reads at random. None if it has none."""
+        large = [name for name, array in self.items() if array.nbytes > _READ_WHOLE_BYTES]
+        twin = copy.copy(self)
+        twin._arrays = dict(self._arrays)
+        for name in large:
+            with suppress(OSError):  # a write may have removed the file; the first map still works
+                twin._arrays[name] = self._part.file(self.folder.parent, name).read(scattered=True)
+        return twin if large else None
+
+    @cached_property
+    def paging(self) -> Paging:
+        return Paging(is_cold=self.scattered is not None)
 
     def holds_the_same(self, other: OpenPart) -> bool:
         return self.keys() == other.keys() and all(

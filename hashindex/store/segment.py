@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
+from functools import cached_property
 
 import numpy as np
 
+from hashindex.runtime.paging import PAGE_BYTES
 from hashindex.runtime.threads import spans
 from hashindex.store import columns, masks
 from hashindex.store.arrays.attributes import Attribute
@@ -21,6 +23,9 @@ from hashindex.store.arrays.vectors import StoredVectors
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.parts import OpenPart
 
+_SCATTERED_PAGES = 8  # are read in order in the time that one takes at random
+_READS_AN_ID = 16  # in a binary search
+
 
 class Segment:
     """A group that the segment lacks is None, and so is `live` until a row is deleted."""
@@ -29,6 +34,7 @@ class Segment:
         self, manifest: Manifest, record: SegmentRecord, parts: Mapping[str, OpenPart]
     ) -> None:
         self.record, self.part = record, parts[record.part.name]
+        self._manifest = manifest
         self.n_rows, self.n_bits = n_rows, n_bits = record.n_rows, manifest.n_bits
         reader = Reader(self.part)
         self.codes = Codes.open(reader, n_rows, n_bits)
@@ -46,6 +52,18 @@ class Segment:
         reader.finish()
         self._live_part = parts[record.live.name] if record.live else None
         self.live = LiveRows.open(self._live_part, n_rows).mask if self._live_part else None
+
+    def for_reads(self, n_reads: float) -> Segment:
+        """The segment as it is best mapped for this many reads at random places."""
+        is_few = n_reads * _SCATTERED_PAGES * PAGE_BYTES < self.part.n_bytes
+        return (is_few and self._scattered) or self
+
+    @cached_property
+    def _scattered(self) -> Segment | None:
+        if (part := self.part.scattered) is None:
+            return None
+        parts = {each.folder.name: each for each in (part, self._live_part) if each}
+        return Segment(self._manifest, self.record, parts)
 
     def verify(self, *groups: object, occasion: str | None = None) -> None:
         """Check some groups or arrays and the live rows, once for any one `occasion`.
@@ -71,7 +89,7 @@ class Segment:
 
     def find(self, wanted: Wanted) -> np.ndarray:
         """The live row that has each id, or −1."""
-        rows = self.ids.find(wanted)
+        rows = self.for_reads(_READS_AN_ID * len(wanted.ids)).ids.find(wanted)
         if self.live is not None:
             rows[~masks.has_rows(self.live, np.maximum(rows, 0))] = -1
         return rows

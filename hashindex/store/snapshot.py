@@ -45,7 +45,7 @@ class Snapshot:
         if self.ids_are_positions:
             return positions
         if len(self.segments) == 1:
-            return columns.to_array(self.segments[0].ids.take(positions))
+            return columns.to_array(self.segments[0].for_reads(len(positions)).ids.take(positions))
         ids = np.empty(len(positions), object if self.manifest.id_kind == "str" else np.int64)
         for segment, slots, rows in self.by_segment(positions):
             ids[slots] = columns.to_array(segment.ids.take(rows))
@@ -70,10 +70,13 @@ class Snapshot:
         return positions
 
     def by_segment(self, positions: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
-        """Each segment, the slots of `positions` that fall in it, and their rows there."""
+        """Each segment, the slots of `positions` that fall in it, and their rows there.
+
+        The segment is mapped for reading just those rows.
+        """
         for segment, start in zip(self.segments, self.starts, strict=False):
             (slots,) = ((positions >= start) & (positions < start + segment.n_rows)).nonzero()
-            yield segment, slots, positions[slots] - start
+            yield segment.for_reads(len(slots)), slots, positions[slots] - start
 
     def live_codes(self, with_ids: bool = True) -> Iterator[tuple[Column, np.ndarray]]:
         """The ids and codes of the live rows, checked. Without ids, their rows in the segments."""

@@ -10,6 +10,8 @@ from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.table_plan import plan_tables
 from hashindex.writing.tasks import Task
 
+_LEAST_ENTRIES = 2**20  # of a task that has only a share of a table
+
 
 def index_codes(segment: NewSegment) -> None:
     listed, codes = _table_tasks(segment), segment.codes
@@ -28,12 +30,19 @@ def _table_tasks(segment: NewSegment) -> list[Task]:
     if plan is None:
         return []
     bits, segment.key_bits = plan
-    n_tables, share = bits.shape
-    tables = HashTables.declare(segment.draft.create, codes, n_tables, share, segment.key_bits)
+    tables = HashTables.declare(segment.draft.create, codes, bits.shape, segment.key_bits)
     segment.draft.write(tables.bits, 0, bits)
-    max_bytes = segment.resources.for_rows(segment.n_rows).task_bytes(n_tables)
-    work = partial(tables.write_table, codes=codes, max_bytes=max_bytes)
+    resources, n_rows, n_tables = (
+        segment.resources.for_rows(segment.n_rows),
+        segment.n_rows,
+        len(bits),
+    )
+    # Each task reads all the codes, so a table is shared out only among idle workers.
+    n_shares = max(1, min(resources.slots // n_tables, n_rows // _LEAST_ENTRIES))
+    max_bytes = resources.task_bytes(n_tables * n_shares)
+    work = partial(tables.write_entries, codes=codes, max_bytes=max_bytes)
     return [
-        Task(f"table {table}", segment.n_rows, partial(work, table=table))
+        Task(f"table {table} {a} {b}", b - a, partial(work, table=table, span=(a, b)))
         for table in range(n_tables)
+        for a, b in spans(n_rows, 8 * -(-n_rows // (8 * n_shares)))
     ]

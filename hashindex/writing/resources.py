@@ -28,6 +28,11 @@ class Resources:
     def max_bytes(self) -> int:
         return working_bytes(self.max_memory)
 
+    @property
+    def slots(self) -> int:
+        """The tasks that can run at once."""
+        return self.threads if self.executor is None else Workers(self.executor).slots
+
     def task_bytes(self, n_tasks: int) -> int:
         """The memory for each of the tasks of one stage."""
         if self.executor is None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 MIN_ROWS = 2_048  # a scan of fewer rows is as quick as a lookup
-_BUCKET_BITS = 3  # aim for at least 8 rows a bucket: vector filters make a row cheaper than a probe
+_BUCKET_BITS = 3  # at least 8 rows a bucket: vector filters make a row cheaper than a probe
 _MAX_AUTO_TABLES = 16
 _MAX_KEY_BITS = 24
 _SAMPLE_ROWS = 1_024
@@ -30,5 +30,5 @@ def plan_tables(
     share = max(1, n_useful // tables)
     # In their own order the bits of a signature lie in few bytes, which makes it quick to read.
     bits = np.sort(np.argsort(-balance, kind="stable")[: tables * share])
-    key_bits = max(1, min(share, int(row_bits) - 1, _MAX_KEY_BITS))
+    key_bits = max(1, min(share, int(row_bits) - _BUCKET_BITS, _MAX_KEY_BITS))
     return bits.astype(np.uint16).reshape(tables, share), key_bits

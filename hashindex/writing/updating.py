@@ -182,7 +182,8 @@ def _total(runs: Sequence[Rows]) -> int:
 
 def _without(snapshot: Snapshot, positions: np.ndarray) -> list[KeptRows]:
     """What is left of each segment, leaving out the segments that are emptied."""
-    kept = [KeptRows.of(segment, rows) for segment, _, rows in snapshot.by_segment(positions)]
+    dropped = (rows for _, _, rows in snapshot.by_segment(positions))
+    kept = list(map(KeptRows.of, snapshot.segments, dropped))
     return [each for each in kept if each.n_rows]
 
 

@@ -5,10 +5,11 @@ D every code within distance D has been seen, so a query ends once the steps pas
 A batch takes each step together, in stages that prefetch for the next, so cache misses overlap.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from hashindex.kernels.bundles import ByteRows, Doubles, NumberRows, Words, unbundler
 from hashindex.kernels.hamming.hits import (
     Collector,
     Found,
@@ -18,7 +19,7 @@ from hashindex.kernels.hamming.hits import (
     sort_by_row,
 )
 from hashindex.kernels.hamming.planes import mask_has
-from hashindex.kernels.hamming.tables import Ring, signature
+from hashindex.kernels.hamming.tables import Ring, row_at, row_byte, signature
 from hashindex.kernels.instructions import (
     NEAR_LANES,
     load_word,
@@ -28,6 +29,7 @@ from hashindex.kernels.instructions import (
     prefetch,
 )
 from hashindex.kernels.jit import kernel, subroutine
+from hashindex.kernels.paging import ask_for
 
 _QUEUE = 256  # buckets, or candidate rows, that pass through a stage together
 _LOOKAHEAD = 12  # buckets whose sketches are being fetched
@@ -35,10 +37,13 @@ _FETCHED_ENTRIES = 256  # of each bucket; past these the processor follows by it
 
 
 class Tables(NamedTuple):
-    codes: np.ndarray  # [row, byte]
-    offsets: np.ndarray  # [table, key + 1] where each bucket starts
-    sketches: np.ndarray  # [table, entry + padding]
-    rows: np.ndarray  # [table, entry]
+    codes: ByteRows
+    offsets: NumberRows  # [table, key + 1] where each bucket starts
+    sketches: Annotated[np.ndarray, np.uint16, 2]  # [table, entry + padding]
+    sketch_size: int  # in uint16
+    rows: ByteRows  # [table, byte]
+    row_bits: int
+    is_cold: int  # whether to ask for each stage's pages first
 
 
 class ProbeCosts(NamedTuple):
@@ -47,7 +52,20 @@ class ProbeCosts(NamedTuple):
     bucket: float
     entry: float
     candidate: float
-    until_step: np.ndarray  # all steps before each one, if buckets are even
+    until_step: Doubles  # all steps before each one, if buckets are even
+
+
+class Probed(NamedTuple):
+    """A segment under one row mask."""
+
+    ring: Ring
+    tables: Tables
+    costs: ProbeCosts
+    allowed: Words
+    first_row: int
+
+
+_probed_in = unbundler(Probed)
 
 
 class _Work(NamedTuple):
@@ -86,20 +104,25 @@ def _first_step(ring: Ring, difference: np.ndarray, distance: int, last: int) ->
     return first
 
 
-@subroutine
+@subroutine(inline=False)
 def _check_candidates(
     ring: Ring, tables: Tables, work: _Work, hits: Collector, step: int, count: int, n_logged: int
 ) -> int:
     """Log the queued candidates that are hits; returns the log's length, or −1 if it is full."""
     if n_logged < 0 or n_logged + count > len(hits.log):
         return -1
-    table, (n_rows, n_bytes) = np.uint64(step % len(ring.quotas)), tables.codes.shape
+    table, (n_rows, n_bytes) = step % len(ring.quotas), tables.codes.shape
+    rows, row_bits = tables.rows, tables.row_bits
+    for slot in range(count * tables.is_cold):
+        ask_for(rows, row_byte(rows, table, work.candidates[slot, 1], row_bits), 8)
     for slot in range(count):
         # A damaged table must not lead outside the codes.
-        row = min(np.int64(tables.rows[table, np.uint64(work.candidates[slot, 1])]), n_rows - 1)
+        row = min(row_at(rows, table, work.candidates[slot, 1], row_bits), n_rows - 1)
         work.candidates[slot, 1] = row
         prefetch(tables.codes, row * n_bytes)
         prefetch(tables.codes, row * n_bytes + n_bytes - 1)
+    for slot in range(count * tables.is_cold):
+        ask_for(tables.codes, work.candidates[slot, 1] * n_bytes, n_bytes)
     for slot in range(count):
         query, row = work.candidates[slot, 0], work.candidates[slot, 1]
         distance = _distance(work, query, tables.codes, row)
@@ -112,6 +135,33 @@ def _check_candidates(
                 record(hits, n_logged, query, distance, row, False)
                 n_logged += 1
     return n_logged
+
+
+@subroutine(inline=False)
+def _ask_for_buckets(tables: Tables, table: int, buckets: np.ndarray, count: int) -> None:
+    offsets, size = tables.offsets, tables.sketch_size
+    for slot in range(count):
+        ask_for(offsets, table * offsets.shape[1] + buckets[slot, 2], 2)
+    for slot in range(count):
+        start, stop = offsets[table, buckets[slot, 2]], offsets[table, buckets[slot, 2] + 1]
+        first = table * tables.sketches.shape[1] + start * size
+        ask_for(tables.sketches, first, (np.int64(stop) - start + NEAR_LANES) * size)
+
+
+@subroutine
+def _find_bucket(tables: Tables, table: int, buckets: np.ndarray, slot: np.uint64) -> None:
+    """Turn a queued key into its bucket's entries, and fetch their sketches."""
+    at, key, size = np.uint64(table), np.uint64(buckets[slot, 2]), tables.sketch_size
+    start = np.int64(tables.offsets[at, key])
+    stop = min(np.int64(tables.offsets[at, key + np.uint64(1)]), len(tables.codes))
+    buckets[slot, 2], buckets[slot, 3] = start, stop
+    place = table * tables.sketches.shape[1] + start * size
+    end = place + min(stop - start, _FETCHED_ENTRIES) * size
+    prefetch(tables.sketches, place)
+    while place < end:
+        prefetch(tables.sketches, place + NEAR_LANES // 2 * size - 1)
+        prefetch(tables.sketches, place + NEAR_LANES * size - 1)
+        place += NEAR_LANES * size
 
 
 @subroutine
@@ -127,33 +177,27 @@ def _read_buckets(
 ) -> int:
     """Filter the queued buckets' rows by their sketches, and check those that pass."""
     flips, table = divmod(step, len(ring.quotas))
-    at, n_rows = np.uint64(table), len(tables.codes)
-    first_sketch = table * tables.sketches.shape[1]
-    buckets, queued = work.buckets, 0
-    for ahead in range(count + _LOOKAHEAD):
-        if ahead < count:
-            key = np.uint64(buckets[ahead, 2])
-            start = tables.offsets[at, key]
-            stop = min(tables.offsets[at, key + np.uint64(1)], n_rows)
-            buckets[ahead, 2], buckets[ahead, 3] = start, stop
-            prefetch(tables.sketches, first_sketch + start)
-            for entry in range(start, min(stop, start + _FETCHED_ENTRIES), NEAR_LANES):
-                prefetch(tables.sketches, first_sketch + entry + NEAR_LANES // 2)
-                prefetch(tables.sketches, first_sketch + entry + NEAR_LANES - 1)
-        if ahead < _LOOKAHEAD:
-            continue
-        slot = np.uint64(ahead - _LOOKAHEAD)
-        query, start, stop = np.uint64(buckets[slot, 0]), buckets[slot, 2], buckets[slot, 3]
-        work.spent[query] += costs.bucket + costs.entry * max(0, stop - start)
+    sketches, size, quotas = tables.sketches, tables.sketch_size, ring.quotas[table]
+    first_sketch, buckets, queued = table * (sketches.shape[1] // size), work.buckets, 0
+    if tables.is_cold:
+        _ask_for_buckets(tables, table, buckets, count)
+    for slot in range(min(count, _LOOKAHEAD)):
+        _find_bucket(tables, table, buckets, np.uint64(slot))
+    for slot in range(np.uint64(count)):
+        if np.int64(slot) + _LOOKAHEAD < count:
+            _find_bucket(tables, table, buckets, slot + np.uint64(_LOOKAHEAD))
+        query, entry, stop = np.uint64(buckets[slot, 0]), buckets[slot, 2], buckets[slot, 3]
+        work.spent[query] += costs.bucket + costs.entry * max(0, stop - entry)
         if work.spent[query] > work.limit:
             continue
-        quota = ring.quotas[at, np.uint64(hits.bounds[query])] - flips
-        for entry in range(start, stop, NEAR_LANES):
-            lanes = near_lanes(tables.sketches, first_sketch + entry, buckets[slot, 1], quota)
+        sketch, quota = buckets[slot, 1], quotas[np.uint64(hits.bounds[query])] - flips
+        while entry < stop:
+            lanes = near_lanes(sketches, size == 2, first_sketch + entry, sketch, quota)
             lanes &= (1 << min(stop - entry, NEAR_LANES)) - 1
             if lanes:
                 work.spent[query] += costs.candidate * popcount(lanes)
-                prefetch(tables.rows, table * n_rows + entry + lowest_bit(lanes))
+                first = entry + lowest_bit(lanes)
+                prefetch(tables.rows, row_byte(tables.rows, table, first, tables.row_bits))
                 while lanes:
                     work.candidates[np.uint64(queued), 0] = query
                     work.candidates[np.uint64(queued), 1] = entry + lowest_bit(lanes)
@@ -164,7 +208,8 @@ def _read_buckets(
                     queued = 0
                     if n_logged < 0 or work.spent[query] > work.limit:
                         break
-                    quota = ring.quotas[at, np.uint64(hits.bounds[query])] - flips
+                    quota = quotas[np.uint64(hits.bounds[query])] - flips
+            entry += NEAR_LANES
     return _check_candidates(ring, tables, work, hits, step, queued, n_logged)
 
 
@@ -182,12 +227,8 @@ def _time_allowed(time_limit: float, left: float) -> float:
 
 @kernel
 def probe(
-    ring: Ring,
-    tables: Tables,
-    costs: ProbeCosts,
+    probed_words: np.ndarray,
     time_limit: float,
-    allowed: np.ndarray,
-    first_row: int,
     queries: np.ndarray,
     bounds: np.ndarray,
     k: int,
@@ -198,10 +239,11 @@ def probe(
     A query that would cost more than `time_limit` is given up and gets no hits. Returns the hits,
     which queries were given up, how many were not, and the cost. `bounds` is tightened in place.
     """
-    hits = new_collector(k, log, bounds)
+    probed, hits = _probed_in(probed_words), new_collector(k, log, bounds)
+    ring, tables, costs = probed.ring, probed.tables, probed.costs
     work = _Work(
         queries,
-        allowed,
+        probed.allowed,
         np.zeros(len(queries), np.float64),
         1.5 * time_limit,
         np.empty((_QUEUE, 4), np.int64),
@@ -251,4 +293,4 @@ def probe(
             for distance in range(hits.counts.shape[1]):
                 hits.counts[query, distance] = 0
     in_row_order = sort_by_row(log, n_logged, len(tables.codes))
-    return order_hits(hits, in_row_order, n_logged, first_row), given_up, n_answered, cost
+    return order_hits(hits, in_row_order, n_logged, probed.first_row), given_up, n_answered, cost

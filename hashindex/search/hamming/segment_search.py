@@ -5,24 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hashindex.kernels.bundles import Bundle
 from hashindex.kernels.hamming.hits import Found, merge_hits
 from hashindex.kernels.hamming.planes import BLOCK_ROWS, EVERY_ROW, slice_into_planes
-from hashindex.kernels.hamming.probe import ProbeCosts, Tables, probe
+from hashindex.kernels.hamming.probe import ProbeCosts, Probed, Tables, probe
 from hashindex.kernels.hamming.ranking import rank_rows
 from hashindex.kernels.hamming.scan import scan
-from hashindex.kernels.hamming.tables import Ring
 from hashindex.runtime.threads import run_split
 from hashindex.search.hamming.costs import ScanCost, probe_costs
 from hashindex.search.hamming.planner import Planner
 from hashindex.search.hamming.scratch import hit_log
 from hashindex.search.selection import SelectedSegment
 from hashindex.store import masks
+from hashindex.store.segment import Segment
 
 THREAD_WORK_NS = 100_000  # the least work that is worth another thread
 _SPARSE_SHARE = 1 / 32  # a filter that keeps fewer rows has them gathered, and scans only those
 _RANKED_SHARE = 1 / 16  # for a larger k, sorting every row beats collecting the hits
 _GATHER_BYTES = 64 * 2**20
 _KEPT_PLANNERS = 256
+_USUAL_BUCKETS = 64  # that a search for the k nearest reads, where probing pays
 
 
 class Request(NamedTuple):
@@ -66,16 +68,28 @@ class SegmentSearch:
             segment.n_rows, segment.n_bits, segment.n_tables, segment.record.key_bits
         )
 
-    @cached_property
-    def _tables(self) -> Tables:
-        tables = self.segment.tables
-        assert tables
-        return Tables(self.segment.codes.packed, tables.offsets, tables.sketches, tables.rows)
+    def _bundled(self, mapped: Segment, is_cold: bool) -> Bundle:
+        assert mapped.tables and self.segment.tables
+        stored, ring = mapped.tables, self.segment.tables.ring
+        sketches = stored.sketches.view(np.uint16), stored.sketches.itemsize // 2
+        rows = stored.rows.view(np.uint8), stored.row_bits
+        tables = Tables(mapped.codes.packed, stored.offsets, *sketches, *rows, is_cold)
+        return Bundle(Probed(ring, tables, self._probe_costs, self._allowed, self.start))
 
     @cached_property
-    def _ring(self) -> Ring:
-        assert self.segment.tables
-        return self.segment.tables.ring
+    def _warm(self) -> Bundle:
+        return self._bundled(self.segment.for_reads(0), False)
+
+    def _cold(self, request: Request, n_queries: int) -> Bundle:
+        """Queries that will read much of the tables are served sooner by the system's read-ahead."""
+        costs = self._probe_costs
+        each = (
+            _USUAL_BUCKETS
+            if request.n_hits
+            else costs.until_step[request.radius + 1] / costs.bucket
+        )
+        mapped = self.segment.for_reads(n_queries * each)
+        return self._bundled(mapped, mapped is not self.segment)
 
     def expected_ns(self, request: Request, n_queries: int) -> float:
         """The expected nanoseconds for each query."""
@@ -166,20 +180,14 @@ class SegmentSearch:
         capacity: int,
         time_limit: float,
     ) -> tuple[Found, np.ndarray, int, float]:
-        outcome = probe(
-            self._ring,
-            self._tables,
-            self._probe_costs,
-            time_limit,
-            self._allowed,
-            self.start,
-            queries,
-            bounds,
-            request.k,
-            hit_log(capacity),
-        )
+        paging = self.segment.part.paging
+        watched = paging.start(len(queries))
+        probed = self._cold(request, len(queries)) if paging.is_cold else self._warm
+        outcome = probe(probed.words, time_limit, queries, bounds, request.k, hit_log(capacity))
         if outcome is None:
             raise LogFull
+        if watched is not None:
+            paging.finish(watched, outcome[3] / self._probe_costs.bucket)
         return outcome
 
     def scan(
