@@ -24,6 +24,11 @@ class Space(NamedTuple):
             raise zero_vector_error(first_row + zero_row)
         return rows
 
+    def restore(self, rows: np.ndarray) -> np.ndarray:
+        """The vectors that standardised rows stand for."""
+        limit = np.finfo(np.float32).max
+        return (rows / np.float64(self.scale) + self.mean).clip(-limit, limit).astype(np.float32)
+
 
 def widened(
     vectors: np.ndarray, unit: bool, row_numbers: np.ndarray | None = None, noun: str = "row"

@@ -51,11 +51,11 @@ def pages_of_rows(
 
 def _batches(selected: SelectedSegment, in_order: bool) -> Iterable[np.ndarray]:
     segment = selected.segment
-    if in_order or not segment.inverted_file:
+    if in_order or not segment.quantised or segment.quantised.row_places is None:
         return segment.row_batches(selected.mask)
     # Rows of one list search the same lists, which then stay in the processor's cache.
     rows = masks.rows_of(selected.mask, 0, segment.n_rows)
-    return [rows[segment.inverted_file.lists.row_slots[rows, 0].argsort()]]
+    return [rows[segment.quantised.row_places[rows].argsort()]]
 
 
 def _centre(engines: Engines) -> np.ndarray | float:

@@ -5,7 +5,8 @@ import math
 import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -125,12 +126,22 @@ class ArrayFile:
     def read_rows(self, start: int, stop: int) -> np.ndarray:
         """A copy of some rows. A cluster would count mapped pages against a worker's limit."""
         rows = np.empty((stop - start, *self.shape[1:]), self.dtype)
-        with self.chunk.open("rb") as file:
+        with self.reading() as read_into:
+            read_into(rows, start)
+        rows.flags.writeable = False
+        return rows
+
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[np.ndarray, int], None]]:
+        """Gives a function that fills an array with the rows from some number."""
+
+        def read_into(rows: np.ndarray, start: int) -> None:
             file.seek(start * rows[:1].nbytes)
             if file.readinto(rows.data) != rows.nbytes:
                 raise damaged(self.chunk, "is truncated")
-        rows.flags.writeable = False
-        return rows
+
+        with self.chunk.open("rb") as file:
+            yield read_into
 
     def require_checksum(self, recorded: str, content: np.ndarray | None = None) -> None:
         """Check the file, or the `content` that was mapped from it."""

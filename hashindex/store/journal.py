@@ -1,7 +1,7 @@
 """What an unfinished build has made durable, so that running it again can skip that work."""
 
 import json
-from itertools import takewhile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +15,22 @@ from hashindex.store.parts import scratch_name
 
 
 class Journal:
-    """Checksummed lines of JSON: the build's plan, then each finished task."""
+    """Checksummed lines of JSON: the build's plan, then each finished task and each release."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._path = root, root / WRITER_FOLDER / "journal"
         self.plan: dict[str, Any] | None = None
         self._finished: dict[str, Any] = {}
+        self._released: set[str] = set()
         entries = self._read()
         if not entries or not isinstance(entries[0], dict):
             return
         self.plan, *tasks = entries
-        kept = list(takewhile(self._is_intact, tasks))  # a task may have read any earlier one
+        kept = tasks[: self._count_usable(tasks)]
         if len(kept) < len(tasks):
             self.begin(entries[0], *kept)
-        self._finished = {task["name"]: task for task in kept}
+        self._finished = {task["name"]: task for task in kept if "name" in task}
+        self._released = {folder for task in kept for folder in task.get("released", ())}
 
     def begin(self, plan: dict[str, Any], *tasks: Any) -> None:
         """`plan["parts"]` names the parts to keep for a later run."""
@@ -47,7 +49,13 @@ class Journal:
         """The result and the receipts of a task that an earlier run finished."""
         if (entry := self._finished.get(task)) is None:
             return None
-        return entry["result"], [*map(self._receipt, entry["files"])]
+        kept = (each for each in entry["files"] if each[0] not in self._released)
+        return entry["result"], [*map(self._receipt, kept)]
+
+    def release(self, files: Iterable[ArrayFile]) -> None:
+        """Record that no task after those recorded so far reads these files, which may now go."""
+        if self.plan is not None:
+            self._append({"released": [*map(self._folder_of, files)]})
 
     def part_names(self) -> set[str]:
         names = self.plan["parts"] if self.plan else []
@@ -55,14 +63,16 @@ class Journal:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
-        self.plan, self._finished = None, {}
+        self.plan, self._finished, self._released = None, {}, set()
 
     def _entry(self, receipt: Receipt) -> list[Any]:
         """A piece is listed by its checksum, so it need not be synced or copied."""
         file = receipt.file
         pieces = [(start, len(piece), checksum(piece)) for start, piece in receipt.pieces]
-        folder = file.folder.relative_to(self._root).as_posix()
-        return [folder, file.dtype, file.shape, receipt.whole, receipt.total, pieces]
+        return [self._folder_of(file), file.dtype, file.shape, receipt.whole, receipt.total, pieces]
+
+    def _folder_of(self, file: ArrayFile) -> str:
+        return file.folder.relative_to(self._root).as_posix()
 
     def _receipt(self, entry: list[Any]) -> Receipt:
         folder, dtype, shape, whole, total, listed = entry
@@ -77,10 +87,24 @@ class Journal:
                     raise damaged(file.chunk, "has lost what an earlier run wrote")
         return Receipt(file, [(start, stop) for start, stop in whole], total, pieces)
 
-    def _is_intact(self, task: Any) -> bool:
+    def _count_usable(self, entries: list[Any]) -> int:
+        """How many of the first entries still hold. A task may have read any earlier one."""
+        releases: dict[str, int] = {}
+        for at, entry in enumerate(entries):
+            releases = dict.fromkeys(entry.get("released", ()), at) | releases
+        faults = (at for at, entry in enumerate(entries) if not self._is_intact(entry, releases))
+        count = next(faults, len(entries))
+        # A task that must run again may need a file that has gone since.
+        for at in reversed(range(count)):
+            if any(releases.get(each[0], -1) >= count for each in entries[at].get("files", ())):
+                count = at
+        return count
+
+    def _is_intact(self, task: Any, released: dict[str, int]) -> bool:
         try:
-            for entry in task["files"]:
-                self._receipt(entry)
+            for entry in task.get("files", ()):
+                if entry[0] not in released:
+                    self._receipt(entry)
         except DamagedIndexError, TypeError:  # the latter for another release's journal
             return False
         return True

@@ -19,7 +19,6 @@ from hashindex.validation import one_of, whole_number
 FORMAT_VERSION = 2
 MAX_SEGMENT_ROWS = 2**28
 VECTOR_TYPES = ("float32", "float16")
-_PARTITIONED_ROWS = 2**22  # a segment with vectors sorts its entries into lists in memory
 _LOCATION_KEYS = {"kind", "source", "array", "id_column", "allow_missing_chunks", "storage_options"}
 WRITER_FOLDER = "hashindex-writer"  # holds the lock; also marks a folder as an index
 _MAX_MANIFEST_BYTES = 2**28
@@ -130,7 +129,7 @@ class Manifest:
     @property
     def segment_rows(self) -> int:
         """The most rows that a write puts in one segment."""
-        return min(MAX_SEGMENT_ROWS, _PARTITIONED_ROWS) if self.vectors else MAX_SEGMENT_ROWS
+        return MAX_SEGMENT_ROWS
 
     def parts(self) -> list[Part]:
         parts = [self.model.part] if self.model else []

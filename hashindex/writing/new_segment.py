@@ -1,7 +1,7 @@
 """A segment that is being written: what its stages share, and how they run their tasks."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -13,6 +13,7 @@ from hashindex.store.arrays.codes import Codes
 from hashindex.store.arrays.norms import Norms
 from hashindex.store.arrays.vectors import StoredVectors
 from hashindex.store.draft import Draft
+from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources
@@ -85,6 +86,13 @@ class NewSegment:
                 results[name] = result
                 resources.progress(stage, done := done + task.n_rows, total)
         return [results[name] for name in named]
+
+    def release(self, *files: ArrayFile) -> None:
+        """Free the disk of scratch arrays that only tasks read, once all of those have run."""
+        self._journal.release(files)
+        for file in files:
+            with suppress(OSError):  # on Windows a worker may still have it mapped
+                file.chunk.unlink()
 
     def seal(self) -> SegmentRecord:
         part, n_rows = self.draft.seal(self.resources.for_rows(self.n_rows).threads), self.n_rows

@@ -78,12 +78,6 @@ def fill_entries(
         words[block, lane - 2 * LANES], words[block, lane - LANES] = terms[item, 0], terms[item, 1]
 
 
-def terms_at(blocks: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    words = blocks.view(np.uint32)
-    first = (slots // LANES + 1) * words.shape[1] + slots % LANES - 2 * LANES
-    return words.reshape(-1).take(first[:, None] + [0, LANES])
-
-
 @subroutine(fastmath={"reassoc", "nnan", "nsz"})
 def fill_tables(weights: np.ndarray, tables: np.ndarray) -> tuple[Any, Any]:
     """Tabulate the sums of each four weights. Returns the tables' unit, and the sum that reads 0.

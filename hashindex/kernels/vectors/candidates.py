@@ -12,11 +12,12 @@ import numpy as np
 from hashindex.kernels.hamming.planes import mask_has
 from hashindex.kernels.instructions import prefetch
 from hashindex.kernels.jit import subroutine
+from hashindex.kernels.paging import ask_for
 from hashindex.kernels.vectors.blocks import score_block
 from hashindex.kernels.vectors.distances import INNER_PRODUCT
 from hashindex.kernels.vectors.lanes import FAR, LANES, append, counted_from, filled, load, store
 from hashindex.kernels.vectors.layout import Lists, Rows, Workspace
-from hashindex.kernels.vectors.measuring import fetch_row, measure_keys
+from hashindex.kernels.vectors.measuring import ask_for_rows, fetch_row, measure_keys
 from hashindex.kernels.vectors.quantised import LINE
 from hashindex.kernels.vectors.routing import allowance, list_at, note_misses
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
@@ -27,10 +28,10 @@ _LATER_MARGIN = np.float32(0.6)  # more, within which entries are kept for the r
 
 @subroutine
 def _list_blocks(rows: Rows, lists: Lists, work: Workspace, n_lists: int) -> int:
-    """List the blocks of the lists whose slots are in `places`, and return their number."""
+    """List the blocks of the lists whose slots are in `picked`, and return their number."""
     state, n_due = work.state[0], 0
     for item in range(n_lists):
-        slot = work.places[item]
+        slot = work.picked[item]
         number, key = list_at(work, slot), work.list_keys[slot]
         state.nearest = min(state.nearest, key)
         state.radius_sum += lists.sizes[number] * lists.radii[number]
@@ -39,6 +40,11 @@ def _list_blocks(rows: Rows, lists: Lists, work: Workspace, n_lists: int) -> int
         first = int(lists.starts[number])
         stop = min(int(lists.starts[number + 1]), len(lists.blocks))
         prefetch(lists.blocks, first * lists.blocks.shape[1])  # so that the page walks overlap
+        if state.is_cold:
+            ask_for(
+                lists.blocks, first * lists.blocks.shape[1], (stop - first) * lists.blocks.shape[1]
+            )
+            ask_for(lists.entry_places, first * LANES, (stop - first) * LANES)
         for block in range(first, min(stop, first + len(work.due_blocks) - n_due)):
             work.due_blocks[np.uint64(n_due)], work.due_lengths[np.uint64(n_due)] = block, length
             n_due += 1
@@ -57,10 +63,10 @@ def _drop_forbidden(rows: Rows, lists: Lists, work: Workspace, first: int, stop:
     """Of these kept entries, leave only the allowed ones. Returns where they then stop."""
     n_kept, last_row = np.uint64(first), np.uint32(len(rows.quantised) - 1)
     for item in range(np.uint64(first), np.uint64(stop)):
-        prefetch(lists.entry_rows, work.kept_slots[item + np.uint64(_ENTRIES_AHEAD)])
+        prefetch(lists.entry_places, work.kept_slots[item + np.uint64(_ENTRIES_AHEAD)])
         slot = work.kept_slots[n_kept] = work.kept_slots[item]
         work.estimates[n_kept], work.spreads[n_kept] = work.estimates[item], work.spreads[item]
-        row = min(lists.entry_rows[slot], last_row)
+        row = min(lists.entry_places[slot], last_row)
         n_kept += np.uint64(mask_has(lists.allowed, np.int64(row)))
     return int(np.int64(n_kept))
 
@@ -69,7 +75,7 @@ def _drop_forbidden(rows: Rows, lists: Lists, work: Workspace, first: int, stop:
 def scan_lists(
     rows: Rows, lists: Lists, work: Workspace, n_lists: int, margin: float, room: int
 ) -> bool:
-    """Score the lists whose slots are in `places`, and keep the entries that may beat the bound.
+    """Score the lists whose slots are in `picked`, and keep the entries that may beat the bound.
 
     Returns False if they would fill the `room`.
     """
@@ -114,7 +120,7 @@ def _admit(row: int, n_rows: int, allowed: np.ndarray, work: Workspace, slot: in
 def _take_promising(work: Workspace, margin: float, most: int) -> int:
     """Take about the best `most` of the kept entries that are worth measuring, or more if they tie.
 
-    Returns their number; their slots are in `places`. Those that have lost all hope are dropped.
+    Returns their number; their slots are in `picked`. Those that have lost all hope are dropped.
     """
     state, hopes, n_entries, bound = (
         work.state[0],
@@ -138,7 +144,7 @@ def _take_promising(work: Workspace, margin: float, most: int) -> int:
         taken = load(hopes, at) <= least
         append(work.taken_estimates, n_taken, keys, taken)
         append(work.taken_spreads, n_taken, spreads, taken)
-        n_taken = append(work.places, n_taken, slots, taken)
+        n_taken = append(work.picked, n_taken, slots, taken)
         n_kept = _keep(
             work, n_kept, slots, keys, spreads, (keys - spreads * later <= bound) & ~taken
         )
@@ -156,10 +162,10 @@ def _admit_taken(rows: Rows, lists: Lists, work: Workspace, n_taken: int) -> int
         work.taken_spreads,
     )
     for item in range(np.uint64(n_taken)):
-        work.places[item] = lists.entry_rows[work.places[item]]
+        work.picked[item] = lists.entry_places[work.picked[item]]
     for item in range(np.uint64(n_taken)):
         estimates[np.uint64(count)], spreads[np.uint64(count)] = estimates[item], spreads[item]
-        count += _admit(work.places[item], len(rows.quantised), lists.allowed, work, first + count)
+        count += _admit(work.picked[item], len(rows.quantised), lists.allowed, work, first + count)
     return count
 
 
@@ -170,14 +176,16 @@ def _follow_links(
     """Admit the rows that those within the bound link to, and return their number."""
     state, links, count, start = work.state[0], lists.links, 0, work.state[0].n_measured
     most = min(beam, spare // links.shape[1])
-    n_rows = min(most, list_at_most(work.unexpanded, state.n_measured, bound, work.places))
+    n_rows = min(most, list_at_most(work.unexpanded, state.n_measured, bound, work.picked))
     for item in range(n_rows):
-        first = work.measured[work.places[item]] * links.shape[1]
+        first = work.measured[work.picked[item]] * links.shape[1]
+        if state.is_cold:
+            ask_for(links, first, links.shape[1])
         for place in range(first, first + links.shape[1], LINE // links.itemsize):
             prefetch(links, place)
     for item in range(n_rows):
-        work.unexpanded[work.places[item]] = FAR
-        for row in links[work.measured[work.places[item]]]:
+        work.unexpanded[work.picked[item]] = FAR
+        for row in links[work.measured[work.picked[item]]]:
             count += _admit(row, len(rows.quantised), lists.allowed, work, start + count)
     return count
 
@@ -186,6 +194,8 @@ def _follow_links(
 def _measure_admitted(rows: Rows, work: Workspace, count: int, k: int, has_estimates: bool) -> None:
     state, first = work.state[0], work.state[0].n_measured
     keys, errors = work.keys[first:], work.errors[first:]
+    if state.is_cold:
+        ask_for_rows(rows.quantised, work.measured[first:], count)
     measure_keys(rows.quantised, work.measured[first:], count, rows, work, keys, errors)
     for at in range(0, count, LANES):
         store(work.unexpanded, first + at, load(keys, at))

@@ -8,6 +8,7 @@ from hashindex.kernels.jit import kernel, subroutine
 from hashindex.kernels.vectors.lanes import LANES, load
 from hashindex.kernels.vectors.layout import STATE, Rows, Workspace
 from hashindex.kernels.vectors.measuring import (
+    ask_for_rows,
     fetch_row,
     keep_nearest,
     key_lanes,
@@ -49,13 +50,18 @@ def search_rows(
     distances: np.ndarray,
     positions: np.ndarray,
     waiting: np.ndarray,
+    is_cold: bool,
+    is_sparse: bool,
 ) -> int:
-    """Merge the chosen rows into each query's hits. Returns 0, or as `search_lists` for a fault.
+    """Merge the rows at the chosen places into each query's hits. Returns 0, or as `search_lists`
+    for a fault.
 
     `waiting` has a `waiting_room` for each query.
     """
     rows, work = _rows_in(row_words), _workspace_in(work_words)
     quantised, (n_queries, width) = rows.quantised, queries.shape
+    work.state[0].is_cold = is_cold
+    ask_for_rows(quantised, chosen, len(chosen) if is_cold and is_sparse else 0)
     states, bounds = np.empty(n_queries, STATE), np.empty(n_queries, np.float32)
     octets, counts = (
         np.empty((n_queries, quantised.shape[1]), np.uint8),

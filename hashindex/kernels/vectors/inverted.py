@@ -2,15 +2,21 @@
 
 import numpy as np
 
+from hashindex.kernels.bundles import unbundler
+from hashindex.kernels.hamming.planes import mask_has
 from hashindex.kernels.jit import kernel
+from hashindex.kernels.vectors.blocks import TERM_BYTES
 from hashindex.kernels.vectors.lanes import LANES
-from hashindex.kernels.vectors.layout import NO_ROW
+from hashindex.kernels.vectors.layout import NO_ROW, Lists
+
+RANK_SHIFT = 29  # a link's rank lies above the place that it leads from
+_lists_in = unbundler(Lists)
 
 
 @kernel
-def deal_slots(numbers: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The slot of each entry, given its list. A list fills its blocks in order, from its start."""
-    cursors, slots = starts.astype(np.int64) * LANES, np.empty(len(numbers), np.uint32)
+def deal_slots(numbers: np.ndarray, cursors: np.ndarray) -> np.ndarray:
+    """The slot of each entry, given its list. `cursors` has each list's next slot, and moves on."""
+    slots = np.empty(len(numbers), np.int64)
     for entry, number in enumerate(numbers):
         slots[entry] = cursors[number]
         cursors[number] += 1
@@ -18,16 +24,35 @@ def deal_slots(numbers: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def count_entries(
-    rows: np.ndarray, row_slots: np.ndarray, block_lists: np.ndarray, n_lists: int
-) -> np.ndarray:
-    """How many entries of each list are of the given rows."""
-    sizes = np.zeros(n_lists, np.float32)
-    for row in rows:
-        for slot in row_slots[row]:
-            if slot // LANES < len(block_lists):
-                sizes[block_lists[slot // LANES]] += 1
-    return sizes
+def count_entries(places: np.ndarray, place_lists: np.ndarray, sizes: np.ndarray) -> None:
+    """Add the entries of the rows at some places to their lists' sizes."""
+    for place in places:
+        for number in place_lists[place]:
+            sizes[min(number, len(sizes) - 1)] += 1
+
+
+@kernel
+def copy_allowed(source_words: np.ndarray, target_words: np.ndarray) -> None:
+    """Fill each list of the target with the allowed entries of the source's, as far as it has room."""
+    source, target = _lists_in(source_words), _lists_in(target_words)
+    n_bytes, n_places = source.blocks.shape[1] // LANES - TERM_BYTES, 64 * len(source.allowed)
+    for number in range(len(target.sizes)):
+        slot, end = (
+            np.int64(target.starts[number]) * LANES,
+            np.int64(target.starts[number + 1]) * LANES,
+        )
+        stop = min(np.int64(source.starts[number + 1]), len(source.blocks)) * LANES
+        for old in range(np.int64(source.starts[number]) * LANES, stop if slot < end else 0):
+            place = np.int64(source.entry_places[old])
+            if place < n_places and mask_has(source.allowed, place) and slot < end:
+                block, copy = source.blocks[old // LANES], target.blocks[slot // LANES]
+                lane, new_lane = np.uint64(old % LANES), np.uint64(slot % LANES)
+                for at in range(np.uint64(0), np.uint64(n_bytes * LANES), np.uint64(LANES)):
+                    copy[at + new_lane] = block[at + lane]
+                for at in (n_bytes * LANES, (n_bytes + 4) * LANES):
+                    for byte in range(at, at + 4):
+                        copy[byte + 4 * (slot % LANES)] = block[byte + 4 * (old % LANES)]
+                target.entry_places[slot], slot = place, slot + 1
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -60,20 +85,21 @@ def choose_two_lists(
 
 @kernel
 def add_back_links(
-    rows: np.ndarray, neighbors: np.ndarray, ranks: tuple[int, int], first: int, links: np.ndarray
+    found: np.ndarray, ranks: tuple[int, int], first: int, links: np.ndarray
 ) -> None:
-    """Let the rows of `links`, from `first`, link to those that have them at these ranks.
+    """Let the rows of `links`, from place `first`, link to those that have them at these ranks.
 
-    Each takes the first free place, if the row is not linked yet.
+    `found` pairs where a link leads with its rank and where it leads from. A back link takes the
+    first free slot, if the row is not linked yet.
     """
-    for item, row in enumerate(rows):
-        for rank in range(ranks[0], ranks[1]):
-            target = np.int64(neighbors[item, rank]) - first
-            if 0 <= target < len(links):
-                for slot in range(links.shape[1]):
-                    if links[target, slot] == row or links[target, slot] == NO_ROW:
-                        links[target, slot] = row
-                        break
+    for item in range(len(found)):
+        target, rank = np.int64(found[item, 0]) - first, found[item, 1] >> RANK_SHIFT
+        place = found[item, 1] & (1 << RANK_SHIFT) - 1
+        if 0 <= target < len(links) and ranks[0] <= rank < ranks[1]:
+            for slot in range(links.shape[1]):
+                if links[target, slot] == place or links[target, slot] == NO_ROW:
+                    links[target, slot] = place
+                    break
 
 
 @kernel

@@ -3,6 +3,9 @@
 Rows are compared by *keys*, in the hasher's standardised space. A key is the squared distance, or
 under the inner product −2 times the product with the query's direction. A code gives an *estimate*
 of a key, whose error is usually in proportion to its *spread*.
+
+Quantised rows lie in an order that keeps near ones together. Lists, links and masks name a row by
+its *place* in that order.
 """
 
 from typing import Annotated, NamedTuple
@@ -38,6 +41,7 @@ STATE = np.dtype(
         ("nearest", np.float32),  # the least key of a probed list
         ("radius_sum", np.float32),  # over the probed entries, of their lists' radii
         ("n_entries", np.float32),
+        ("is_cold", np.bool_),  # whether to ask for each stage's pages first
     ],
     align=True,
 )
@@ -49,9 +53,9 @@ class Rows(NamedTuple):
     metric: int
     mean: Doubles
     scale: float
-    quantised: ByteRows
-    singles: Annotated[np.ndarray, np.float32, 2]  # the vectors, or else empty
-    halves: Annotated[np.ndarray, np.int16, 2]  # the same, as float16
+    quantised: ByteRows  # by place
+    singles: Annotated[np.ndarray, np.float32, 2]  # the vectors by row, or else empty
+    halves: Annotated[np.ndarray, np.int16, 2]  # the same as float16; both may be empty
     first_position: int
 
 
@@ -76,9 +80,9 @@ class Lists(NamedTuple):
     n_entries: float  # their sum
     starts: Numbers  # each list's first block
     blocks: ByteRows
-    entry_rows: Numbers
+    entry_places: Numbers
     links: NumberRows  # without columns, there are none
-    allowed: Words  # empty for every row
+    allowed: Words  # a mask of places; empty for all
     has_only_allowed: int  # whether the blocks hold no entry that the mask forbids
 
 
@@ -132,18 +136,17 @@ class Workspace(NamedTuple):
     keys: Floats
     errors: Floats  # the most that its key can be wrong by
     unexpanded: Floats  # its key until its links are followed, and then FAR
-    is_measured: Words  # a row mask
+    is_measured: Words  # a mask of places
     # For each round of the last query:
     confidences: Floats
     counts: Numbers  # of the rows measured by its end
     # For any stage's use:
-    places: Numbers
+    picked: Numbers
     values: Floats
     others: Floats
     rest: Floats
-    steps: Floats
+    errors_and_steps: Floats
     squares: Floats
-    slack: Floats
     best_distances: Floats
     best_positions: Annotated[np.ndarray, np.int64, 1]
     unfinished: Numbers  # the queries of a call that got no hits

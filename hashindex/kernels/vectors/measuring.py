@@ -6,18 +6,29 @@ import numpy as np
 
 from hashindex.kernels.instructions import prefetch
 from hashindex.kernels.jit import subroutine
+from hashindex.kernels.paging import ask_for
 from hashindex.kernels.vectors.distances import COSINE, INNER_PRODUCT, L2, true_distance
-from hashindex.kernels.vectors.lanes import FAR, LANES, filled, greater, load, root, store
+from hashindex.kernels.vectors.lanes import (
+    FAR,
+    LANES,
+    filled,
+    greater,
+    high_half,
+    load,
+    low_half,
+    root,
+    store,
+)
 from hashindex.kernels.vectors.layout import Rows, Workspace
 from hashindex.kernels.vectors.projection import FARTHEST
 from hashindex.kernels.vectors.quantised import (
-    ERROR,
+    ERROR_AND_STEP,
     LINE,
     ROWS_AT_ONCE,
     SQUARES,
-    STEP,
     multiply_rows,
     round_vector,
+    row_of,
     term_of,
 )
 from hashindex.kernels.vectors.selection import is_farther, sink
@@ -67,22 +78,27 @@ def fetch_row(quantised: np.ndarray, row: int) -> None:
         prefetch(quantised, place)
 
 
+@subroutine(inline=False)
+def ask_for_rows(matrix: np.ndarray, chosen: np.ndarray, count: int) -> None:
+    for item in range(count):
+        ask_for(matrix, chosen[item] * matrix.shape[1], matrix.shape[1])
+
+
 @subroutine
 def read_terms(
     quantised: np.ndarray, chosen: np.ndarray, first: int, stop: int, work: Workspace
 ) -> None:
     for item in range(np.uint64(first), np.uint64(stop)):
         row = chosen[item]
-        work.steps[item] = term_of(quantised, row, STEP)
+        work.errors_and_steps[item] = term_of(quantised, row, ERROR_AND_STEP)
         work.squares[item] = term_of(quantised, row, SQUARES)
-        work.slack[item] = term_of(quantised, row, ERROR)
 
 
 @subroutine
 def key_lanes(products: Any, at: int, metric: int, state: Any, work: Workspace) -> tuple[Any, Any]:
     """The keys of rows whose terms have been read, and the most that each can be wrong by."""
-    squares, errors = load(work.squares, at), load(work.slack, at)
-    keys = products * load(work.steps, at) * (-2 * state.step)
+    squares, pairs = load(work.squares, at), load(work.errors_and_steps, at)
+    keys, errors = products * high_half(pairs) * (-2 * state.step), low_half(pairs)
     if metric == INNER_PRODUCT:
         return keys, (errors * 1.01 + root(squares) * state.error) * 2
     keys, errors = greater(keys + squares + state.squares, 0), errors + state.error
@@ -140,7 +156,8 @@ def keep_nearest(
 ) -> None:
     """Merge the first `count` measured rows into a query's sorted hits, by true distance.
 
-    A row is passed over if its key is too great even when less `doubt` times its error.
+    A row is passed over if its key is too great even when less `doubt` times its error. Without
+    vectors, the hits are the rows' keys and places.
     """
     k, values = len(distances), work.values
     bound = np.float32(key_of(distances[-1], rows, work))
@@ -149,32 +166,42 @@ def keep_nearest(
     bound = kth_least(values, count, k, 0, bound, work.rest)
     for at in range(0, count, LANES):
         store(values, at, load(work.keys, at) - load(work.errors, at) * doubt)
-    n_near = list_at_most(values, count, bound, work.places)
+    n_near = list_at_most(values, count, bound, work.picked)
     if not n_near:
         return
-    near, places = work.best_distances, work.best_positions
+    near, hits = work.best_distances, work.best_positions
     for slot in range(k):  # backwards, they are a heap
-        near[slot], places[slot] = distances[k - 1 - slot], positions[k - 1 - slot]
-    is_halved = len(rows.halves) > 0
-    size = len(rows.mean) * (2 if is_halved else 4)
+        near[slot], hits[slot] = distances[k - 1 - slot], positions[k - 1 - slot]
+    is_halved, found = len(rows.halves) > 0, work.picked
+    has_vectors, size = is_halved or len(rows.singles) > 0, len(rows.mean) * (4 - 2 * is_halved)
     ahead = 1 + _VECTOR_BYTES_AHEAD // size
-    for item in range(min(n_near, _ROWS_AHEAD)):  # so that the page walks overlap
-        _fetch_vector(rows, work.measured[work.places[item]], size, size - 1)
-    for item in range(-ahead, n_near):
-        if item + ahead < n_near:
-            _fetch_vector(rows, work.measured[work.places[item + ahead]], size, LINE)
+    for item in range(n_near * has_vectors):
+        found[item] = row_of(rows.quantised, work.measured[found[item]])
+    if work.state[0].is_cold and has_vectors:
+        for row in found[:n_near]:
+            if is_halved:
+                ask_for(rows.halves, row * len(rows.mean), len(rows.mean))
+            else:
+                ask_for(rows.singles, row * len(rows.mean), len(rows.mean))
+    for item in range(min(n_near, _ROWS_AHEAD) * has_vectors):  # so that the page walks overlap
+        _fetch_vector(rows, found[item], size, size - 1)
+    for item in range(-ahead * has_vectors, n_near):
+        if item + ahead < n_near * has_vectors:
+            _fetch_vector(rows, found[item + ahead], size, LINE)
         if item < 0:
             continue
-        row = np.int64(work.measured[work.places[item]])
+        row = np.int64(found[item])
+        hits[k] = rows.first_position + row
         if is_halved:
             near[k] = true_distance(rows.halves[row], work.wide, rows.metric)
-        else:
+        elif has_vectors:
             near[k] = true_distance(rows.singles[row], work.wide, rows.metric)
-        places[k] = rows.first_position + row
-        if is_farther(near, places, 0, k):
-            near[0], places[0] = near[k], places[k]
-            sink(near, places, 0, k)
+        else:
+            near[k], hits[k] = work.keys[row], work.measured[row]
+        if is_farther(near, hits, 0, k):
+            near[0], hits[0] = near[k], hits[k]
+            sink(near, hits, 0, k)
     for slot in range(k - 1, -1, -1):
-        distances[slot], positions[slot] = near[0], places[0]
-        near[0], places[0] = near[slot], places[slot]
-        sink(near, places, 0, slot)
+        distances[slot], positions[slot] = near[0], hits[0]
+        near[0], hits[0] = near[slot], hits[slot]
+        sink(near, hits, 0, slot)

@@ -1,8 +1,8 @@
 """Vectors as one byte for each dimension, and their products with a query.
 
 A quantised row fills whole cache lines. It starts with `round(x / step) + 128` for each dimension,
-and ends with three float32 terms: the step, the squared length of the rounded vector, and how far
-rounding moved it.
+and ends with three words of terms: the squared length of the rounded vector; how far rounding moved
+it and the step, as two bfloat16; and the number of its row.
 """
 
 from typing import Any
@@ -23,6 +23,7 @@ from hashindex.kernels.instructions import (
     emit_prefetch,
     item_pointer,
     load_as,
+    load_word,
     pick_lanes,
     splat,
     store_as,
@@ -31,7 +32,7 @@ from hashindex.kernels.jit import kernel, subroutine
 from hashindex.kernels.vectors.lanes import aligned_zeros
 
 LINE = 64
-STEP, SQUARES, ERROR = range(3)  # the terms
+SQUARES, ERROR_AND_STEP, ROW = range(-3, 0)  # the terms, among a quantised row's words
 _TERM_BYTES = 12
 ROWS_AT_ONCE = 8
 _LEAST_ERROR = np.float32(1e-3)  # of a vector's length, which covers float32's rounding of products
@@ -47,13 +48,20 @@ def row_bytes(width: int) -> int:
     return -(-(width + _TERM_BYTES) // LINE) * LINE
 
 
+@subroutine
+def _next_bfloat16(value: float) -> Any:
+    """The least one that is not under a positive value, as a float32."""
+    return np.uint32(np.float32(value).view(np.uint32) + 0xFFFF & 0xFFFF0000).view(np.float32)
+
+
 @subroutine(fastmath={"reassoc", "contract", "nnan", "nsz"})
 def round_vector(vector: np.ndarray, octets: np.ndarray, zero: int) -> tuple[Any, Any, Any]:
     """Write the bytes of a finite vector, with `zero` for 0, and return its terms."""
     largest = np.float32(1e-18)
     for dimension in range(len(vector)):
         largest = max(largest, abs(vector[dimension]))
-    step, factor = largest / np.float32(127), np.float32(127) / largest
+    step = _next_bfloat16(largest / np.float32(127))
+    factor = np.float32(1) / step
     squares = errors = np.float32(0)
     for dimension in range(len(vector)):
         whole = np.rint(vector[dimension] * factor)
@@ -61,24 +69,37 @@ def round_vector(vector: np.ndarray, octets: np.ndarray, zero: int) -> tuple[Any
         squares += whole * whole
         errors += (vector[dimension] * factor - whole) ** 2
     error = max(np.sqrt(errors), _LEAST_ERROR * np.sqrt(squares))
-    return step, squares * step * step, error * step
+    return step, squares * step * step, _next_bfloat16(error * step)
 
 
 @kernel
-def _fill_rows(vectors: np.ndarray, rows: np.ndarray, floats: np.ndarray) -> None:
+def _fill_rows(vectors: np.ndarray, first_row: int, rows: np.ndarray, words: np.ndarray) -> None:
     for row in range(len(vectors)):
         step, squares, error = round_vector(vectors[row], rows[row], 128)
-        floats[row, -3], floats[row, -2], floats[row, -1] = step, squares, error
+        words[row, SQUARES], words[row, ROW] = np.float32(squares).view(np.uint32), first_row + row
+        halves = np.float32(step).view(np.uint32), np.float32(error).view(np.uint32)
+        words[row, ERROR_AND_STEP] = halves[0] | halves[1] >> 16
 
 
-def quantise(vectors: np.ndarray) -> np.ndarray:
+def quantise(vectors: np.ndarray, first_row: int = 0) -> np.ndarray:
     rows = aligned_zeros((len(vectors), row_bytes(vectors.shape[1])), np.uint8)
-    _fill_rows(np.require(vectors, np.float32, ["C", "W"]), rows, rows.view(np.float32))
+    _fill_rows(np.require(vectors, np.float32, ["C", "W"]), first_row, rows, rows.view(np.uint32))
     return rows
 
 
 def steps_of(rows: np.ndarray) -> np.ndarray:
-    return rows[:, -_TERM_BYTES:].view(np.float32)[:, STEP].copy()
+    return (rows.view(np.uint32)[:, ERROR_AND_STEP] & np.uint32(0xFFFF0000)).view(np.float32)
+
+
+def numbers_of(rows: np.ndarray) -> np.ndarray:
+    return rows.view(np.uint32)[:, ROW]
+
+
+def rounded_vectors(rows: np.ndarray, width: int) -> np.ndarray:
+    """What quantised rows stand for."""
+    vectors = (rows[:, :width] ^ 128).view(np.int8).astype(np.float32)
+    vectors *= steps_of(rows)[:, None]
+    return vectors
 
 
 @intrinsic
@@ -86,11 +107,17 @@ def term_of(_: Any, rows: Any, row: Any, term: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shape = context.make_array(rows)(context, builder, args[0]).shape
         end = builder.mul(builder.add(args[1], I64(1)), builder.extract_value(shape, 1))
-        place = builder.add(builder.sub(end, I64(_TERM_BYTES)), builder.mul(args[2], I64(4)))
+        place = builder.add(end, builder.mul(args[2], I64(4)))
         pointer = item_pointer(context, builder, rows, args[0], place, 4)
         return load_as(builder, pointer, ir.FloatType())
 
     return types.float32(rows, types.int64, types.int64), emit
+
+
+@subroutine
+def row_of(rows: np.ndarray, place: int) -> int:
+    """A damaged number must not lead outside the segment."""
+    return min(load_word(rows, (place + 1) * rows.shape[1] - 8) >> 32 & 0xFFFFFFFF, len(rows) - 1)
 
 
 def _add_products(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:

@@ -126,6 +126,7 @@ def search_lists(
     distances: np.ndarray,
     positions: np.ndarray,
     is_first: bool,
+    is_cold: bool,
 ) -> int:
     """Merge a segment's hits into each query's, of which there are none yet if `is_first`.
 
@@ -133,6 +134,7 @@ def search_lists(
     searched, −1 less its number.
     """
     search, work = _search_in(search_words), _workspace_in(work_words)
+    work.state[0].is_cold = is_cold
     doubt, n_unfinished = np.float32(min(1, _DEVIATIONS / np.sqrt(queries.shape[1]))), 0
     for query in range(len(queries)):
         if not take_query(queries[query], search.rows, work):
@@ -168,4 +170,4 @@ def nearest_lists(
         start_routing(search.rows, search.routes, work)
         count, _ = next_lists(search.rows, search.routes, work, 0, chosen.shape[1])
         for slot in range(chosen.shape[1]):
-            chosen[query, slot] = list_at(work, work.places[min(slot, count - 1)])
+            chosen[query, slot] = list_at(work, work.picked[min(slot, count - 1)])

@@ -69,7 +69,7 @@ def allowance(misses: np.ndarray, least_noise: float, margin: float) -> Any:
 def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
     """Make the query's tables, and estimate the key of every group."""
     state, n_bits, width = work.state[0], len(routes.directions), len(rows.mean)
-    weights, order, step = work.weights, work.places, state.step
+    weights, order, step = work.weights, work.picked, state.step
     for bit in range(n_bits):
         order[bit] = bit
     for at in range(0, n_bits, ROWS_AT_ONCE):
@@ -138,14 +138,14 @@ def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -
         n_fresh = append(fresh, n_fresh, counted_from(at), lanes)
     for item in range(np.uint64(n_fresh)):
         slot = fresh[item]
-        work.places[item] = list_at(work, slot)
+        work.picked[item] = list_at(work, slot)
         work.taken_estimates[item], work.taken_spreads[item] = work.list_keys[slot], spreads[slot]
-    measure_keys(routes.centroids, work.places, n_fresh, rows, work, work.values, work.others)
+    measure_keys(routes.centroids, work.picked, n_fresh, rows, work, work.values, work.others)
     note_misses(state.list_misses, n_fresh, work.values, work.others, work)
     for item in range(np.uint64(n_fresh)):
         slot, key = fresh[item], work.values[item]
         work.list_keys[slot], spreads[slot] = key, -1
-        waiting[slot] = key + routes.shifts[work.places[item]]
+        waiting[slot] = key + routes.shifts[work.picked[item]]
     state.n_refined += n_fresh
 
 
@@ -153,7 +153,7 @@ def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -
 def next_lists(
     rows: Rows, routes: Routes, work: Workspace, n_probed: int, count: int
 ) -> tuple[int, float]:
-    """Put the slots of the nearest `count` lists that wait in `places`; more, where they tie.
+    """Put the slots of the nearest `count` lists that wait in `picked`; more, where they tie.
 
     Returns their number, and the shifted key of the nearest list that then still waits, or FAR.
     """
@@ -169,8 +169,8 @@ def next_lists(
     n_chosen, least = 0, filled(FAR)
     for at in range(0, state.n_refined, LANES):
         keys = load(work.values, at)
-        n_chosen = append(work.places, n_chosen, load(work.refined, at), keys <= bound)
+        n_chosen = append(work.picked, n_chosen, load(work.refined, at), keys <= bound)
         least = lesser(if_at_most(keys, bound, FAR, keys), least)
     for item in range(n_chosen):
-        work.waiting[work.places[item]] = FAR
+        work.waiting[work.picked[item]] = FAR
     return n_chosen, lane_min(least)

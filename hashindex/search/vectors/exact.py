@@ -1,8 +1,5 @@
 """Finds the true neighbours among a segment's allowed rows by looking at all of them."""
 
-from collections.abc import Iterable
-from functools import cached_property
-
 import numpy as np
 
 from hashindex.hashers.decoder import Decoder
@@ -10,12 +7,11 @@ from hashindex.kernels.bundles import Bundle
 from hashindex.kernels.vectors.distances import METRIC_NUMBERS
 from hashindex.kernels.vectors.exhaustive import search_rows, waiting_room
 from hashindex.kernels.vectors.layout import Rows
-from hashindex.runtime.threads import spans
+from hashindex.runtime.paging import Paging
+from hashindex.search.vectors.places import AllowedPlaces
 from hashindex.search.vectors.workspace import Sizes, workspace_for
-from hashindex.store import masks
 
 _NO_SINGLES, _NO_HALVES = np.empty((0, 0), np.float32), np.empty((0, 0), np.int16)
-_ROWS_A_CALL = 2**18  # kernels cannot be interrupted
 
 
 class UnusableQuery(Exception):
@@ -32,14 +28,21 @@ def measurable_rows(
     return Rows(metric, space.mean, space.scale, quantised, singles, halves, first_position)
 
 
+def without_vectors(rows: Rows) -> Rows:
+    """A search of these gives keys and places, and reads no vector."""
+    return rows._replace(singles=_NO_SINGLES, halves=_NO_HALVES)
+
+
 def no_hits(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:
     return np.full((n_queries, k), np.inf, np.float32), np.full((n_queries, k), -1)
 
 
 class ExactSearch:
-    def __init__(self, rows: Rows, mask: np.ndarray | None, n_allowed: int) -> None:
-        self.rows, self.mask, self.n_allowed = rows, mask, n_allowed
-        self._bundle = Bundle(rows)
+    """`rows.quantised` should be mapped for reads at random if the allowed rows are `sparse`."""
+
+    def __init__(self, rows: Rows, allowed: AllowedPlaces, paging: Paging, is_sparse: bool) -> None:
+        self.rows, self.allowed, self.paging = rows, allowed, paging
+        self._bundle, self._is_sparse = Bundle(rows), is_sparse
 
     def merge(
         self, queries: np.ndarray, distances: np.ndarray, positions: np.ndarray, is_first: bool
@@ -48,20 +51,15 @@ class ExactSearch:
         if is_first:
             distances.fill(np.inf)
             positions.fill(-1)
-        k = distances.shape[1]
+        k, paging = distances.shape[1], self.paging
         waiting = np.empty((len(queries), waiting_room(k)), np.uint32)
         work = workspace_for(Sizes(queries.shape[1], k, waiting.shape[1]))
-        for chosen in self._few or self._batches():
-            words = self._bundle.words, work.words
-            if fault := search_rows(*words, chosen, queries, distances, positions, waiting):
+        watched = paging.start(len(queries))
+        for chosen in self.allowed.batches():
+            words, hits = (self._bundle.words, work.words), (distances, positions, waiting)
+            if fault := search_rows(
+                *words, chosen, queries, *hits, paging.is_cold, self._is_sparse
+            ):
                 raise UnusableQuery(-1 - fault)
-
-    @cached_property
-    def _few(self) -> list[np.ndarray]:
-        """The allowed rows, if they are few enough to keep."""
-        n_rows = len(self.rows.quantised)
-        return [masks.rows_of(self.mask, 0, n_rows)] if self.n_allowed <= _ROWS_A_CALL else []
-
-    def _batches(self) -> Iterable[np.ndarray]:
-        for span in spans(len(self.rows.quantised), _ROWS_A_CALL):
-            yield masks.rows_of(self.mask, *span)
+        if watched is not None:
+            paging.finish(watched, k * len(queries) + self.allowed.count * self._is_sparse)

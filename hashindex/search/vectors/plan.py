@@ -1,5 +1,6 @@
 """Chooses how each segment finds its true neighbours, and runs those steps."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
@@ -9,12 +10,14 @@ from hashindex.hashers.decoder import Decoder
 from hashindex.search.selection import SelectedSegment
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
 from hashindex.search.vectors.lists import ListSearch, PlannedSearch
+from hashindex.search.vectors.places import AllowedPlaces
 from hashindex.search.vectors.recall import confidence_for
 from hashindex.store.arrays.inverted_file import LEAST_ROWS
 
 _ROWS_A_HIT = 32  # with fewer, the lists would have to give most of theirs
 _REPACKED_SHARE = 0.5  # a filter that keeps more is not worth lists of its own
 _ROWS_A_QUERY = 1_000  # that can be repacked in the time which that saves one query
+_SKIPPED_COST = 1 / 32  # of passing over a row, against repacking it
 
 
 class Step(Protocol):
@@ -27,21 +30,32 @@ class Step(Protocol):
 class SegmentPlanner:
     def __init__(self, selected: SelectedSegment, decoder: Decoder, max_bytes: int) -> None:
         segment, self._decoder, self._max_bytes = selected.segment, decoder, max_bytes
-        assert segment.quantised and segment.vectors
         self._segment, self.n_allowed = segment, selected.n_allowed
-        arrays = segment.quantised.values, segment.vectors.values
-        rows = measurable_rows(decoder, *arrays, selected.start)
-        self.exact = ExactSearch(rows, selected.mask, selected.n_allowed)
+        self._scattered, scanned = segment.for_reads(0), segment.for_reads(self.n_allowed)
+        assert self._scattered.quantised and self._scattered.vectors and scanned.quantised
+        arrays = self._scattered.quantised.values, self._scattered.vectors.values
+        self._rows = measurable_rows(decoder, *arrays, selected.start)
+        self.exact = ExactSearch(
+            self._rows._replace(quantised=scanned.quantised.values),
+            AllowedPlaces(
+                selected.mask, self.n_allowed, segment.n_rows, scanned.quantised.row_places
+            ),
+            segment.part.paging,
+            scanned is not segment,
+        )
         # The queries after which a filter's lists are repacked.
         self.repack_after = np.inf
         if LEAST_ROWS <= self.n_allowed <= _REPACKED_SHARE * segment.n_rows:
-            self.repack_after = self.n_allowed / _ROWS_A_QUERY
+            self.repack_after = (self.n_allowed + _SKIPPED_COST * segment.n_rows) / _ROWS_A_QUERY
 
     @cached_property
     def lists(self) -> ListSearch:
-        segment = self._segment
-        assert segment.inverted_file
-        return ListSearch(self.exact, segment.inverted_file, segment.codes.packed, self._decoder)
+        file, scattered = self._segment.inverted_file, self._scattered.inverted_file
+        assert file and scattered
+        # Opening has read the centroids, and a filter reads its rows' lists in order.
+        lists = replace(scattered.lists, place_lists=file.lists.place_lists)
+        file = replace(scattered, centroids=file.centroids, lists=lists)
+        return ListSearch(self._rows, self.exact, file, self._decoder)
 
     def step(self, k: int, recall: float, n_earlier: int, n_asked: int) -> Step:
         """`n_earlier` rows are searched before these. Those take some of the places among the hits,

@@ -64,10 +64,10 @@ def _allocate(sizes: Sizes) -> Workspace:
         **arrays(sizes.n_rows // 64, is_measured=np.uint64),
         **arrays(MOST_ROUNDS, confidences=real, counts=number),
         **arrays(
-            max(n_entries, n_keys, sizes.n_bits), places=number, values=real, others=real, rest=real
+            max(n_entries, n_keys, sizes.n_bits), picked=number, values=real, others=real, rest=real
         ),
         **arrays(max(n_entries, n_keys), taken_estimates=real, taken_spreads=real),
-        **arrays(n_keys, steps=real, squares=real, slack=real),
+        **arrays(n_keys, errors_and_steps=real, squares=real),
         **arrays(sizes.k, best_distances=real, best_positions=np.int64),
         **arrays(MOST_QUERIES, unfinished=number),
     )

@@ -1,7 +1,7 @@
 """The inverted file (IVF) of a segment with vectors: its centroids, lists, links and calibration.
 
 Each row is an entry in two lists. A list fills whole blocks of 16 entries, and an entry's *slot*
-is its place among those of all the blocks.
+is its number among those of all the blocks.
 """
 
 from dataclasses import dataclass
@@ -42,8 +42,8 @@ class InvertedLists[A: (np.ndarray, ArrayFile)]:
     sizes: A  # [list], in entries
     radii: A  # [list]
     blocks: A  # [block, byte]
-    entry_rows: A  # [slot]
-    row_slots: A  # [row, 2]; the first is in the list of the nearest centroid
+    entry_places: A  # [slot]
+    place_lists: A  # [place, 2]; the first is the list of the nearest centroid
 
     @staticmethod
     def declare(
@@ -53,9 +53,14 @@ class InvertedLists[A: (np.ndarray, ArrayFile)]:
             array("list_sizes", "uint32", (n_lists,), steers=True),
             array("list_radii", "float32", (n_lists,), steers=True),
             array("list_blocks", "uint8", (n_blocks, LANES * entry_bytes(manifest.n_bits))),
-            array("entry_rows", "uint32", (n_blocks * LANES,)),
-            array("row_slots", "uint32", (n_rows, LISTS_A_ROW)),
+            array("entry_places", "uint32", (n_blocks * LANES,)),
+            InvertedLists.declare_place_lists(array, n_rows),
         )
+
+    @staticmethod
+    def declare_place_lists(array: Declare[A], n_rows: int) -> A:
+        """It is written first, and gives the other arrays their sizes."""
+        return array("place_lists", "uint32", (n_rows, LISTS_A_ROW))
 
 
 def list_starts(sizes: np.ndarray) -> np.ndarray:
@@ -67,7 +72,7 @@ def list_starts(sizes: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Links[A: (np.ndarray, ArrayFile)]:
-    rows: A  # [row, link]: its nearest rows, and then rows that have it among theirs
+    places: A  # [place, link]: its nearest rows, and then rows that have it among theirs
 
     @staticmethod
     def declare(array: Declare[A], n_rows: int) -> Links[A]:

@@ -1,4 +1,7 @@
-"""The stored vectors again, standardised and rounded to a byte for each dimension."""
+"""The stored vectors again, standardised and rounded to a byte for each dimension.
+
+In a segment with an inverted file, near rows lie together: a row's *place* is its number in that order.
+"""
 
 from dataclasses import dataclass
 
@@ -6,18 +9,21 @@ import numpy as np
 
 from hashindex.kernels.vectors.quantised import row_bytes
 from hashindex.store.arrays.declaration import Declare, Reader
+from hashindex.store.arrays.inverted_file import LEAST_ROWS
 from hashindex.store.files import ArrayFile
 from hashindex.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
 class QuantisedRows[A: (np.ndarray, ArrayFile)]:
-    values: A  # [row, byte]
+    values: A  # [place, byte]
+    row_places: A | None  # [row]; None where the rows are in their own order
 
     @staticmethod
     def declare(array: Declare[A], manifest: Manifest, n_rows: int) -> QuantisedRows[A]:
         return QuantisedRows(
-            array("quantised", "uint8", (n_rows, row_bytes(manifest.n_dimensions)))
+            array("quantised", "uint8", (n_rows, row_bytes(manifest.n_dimensions))),
+            array("row_places", "uint32", (n_rows,)) if n_rows >= LEAST_ROWS else None,
         )
 
     @staticmethod

@@ -5,22 +5,27 @@ too, so that the confidence does not rest on the queries being like the rows.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hashindex.kernels.jit import read_only
-from hashindex.learning.job import Job
+from hashindex.learning.job import THREAD_BYTES
 from hashindex.learning.neighbors import directions_of
 from hashindex.runtime.blas import serial_blas
+from hashindex.runtime.threads import spans
 from hashindex.search.vectors.exact import no_hits
 from hashindex.search.vectors.lists import ListSearch, PlannedSearch
 from hashindex.search.vectors.recall import UNREACHABLE
 from hashindex.search.vectors.workspace import MOST_QUERIES, workspace_for
 from hashindex.store import masks
 from hashindex.store.arrays.inverted_file import LEAST_ROWS, Calibration
+from hashindex.store.files import ArrayFile
 from hashindex.store.output import Output
-from hashindex.writing.ivf.files import Files, run_alone
+from hashindex.writing.ivf.files import Files
 from hashindex.writing.new_segment import NewSegment
+from hashindex.writing.tasks import Task
 
 _DEPTHS = (10, 30, 100)
 _TARGETS = np.array([0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995])
@@ -38,36 +43,62 @@ _MOST_UNPROVED = 0.6  # a confidence that is asked only because it is cheap
 _LEVELS = np.append(np.linspace(-1, 2.2, 801), UNREACHABLE)  # the confidences that are tried
 
 
+class _Trial(NamedTuple):
+    share: float  # of the rows, that are allowed
+    kind: int
+    queries: np.ndarray
+    usual_remoteness: float
+
+
 def calibrate(segment: NewSegment, files: Files) -> None:
-    sparse_share = min(0.5, max(_SPARSE_SHARE, LEAST_ROWS / segment.n_rows))
-    shares = np.array([sparse_share, 1])
-    target = Calibration.declare(segment.draft.create, (len(shares), len(_DEPTHS), len(_TARGETS)))
-    run_alone(segment, "calibrating", partial(_calibrate, files, shares, target))
-
-
-def _calibrate(
-    files: Files, shares: np.ndarray, target: Calibration, threads: int, output: Output
-) -> None:
-    job, n_rows, held_out = (
-        Job(np.random.default_rng(_SEED), threads),
-        files.codes.shape[0],
-        files.held_out(),
-    )
-    kinds = _kinds_of_queries(files, held_out, job.rng)
-    usual, table = _usual_remoteness(files.search(), kinds[0]), []
-    for share in shares:
-        is_allowed = job.rng.random(n_rows, np.float32) < share
-        is_allowed[held_out] = False
-        search = files.search(masks.mask_of(np.flatnonzero(is_allowed), n_rows))
-        search.usual_remoteness = usual
-        if share < 1:
-            search.repack()
-        curves = [_curves_by_depth(search, queries, job) for queries in kinds]
-        table.append([_choose_confidences(*by_kind) for by_kind in zip(*curves, strict=True)])
+    draft, shares = segment.draft, [min(0.5, max(_SPARSE_SHARE, LEAST_ROWS / files.n_rows)), 1]
+    kinds = _kinds_of_queries(files, files.held_out(), np.random.default_rng(_SEED))
+    usual = _usual_remoteness(files.search(), kinds[0])
+    trials = [
+        _Trial(share, kind, queries[start:stop], usual)
+        for share in reversed(shares)  # the longest first
+        for kind, queries in enumerate(kinds)
+        for start, stop in spans(len(queries), MOST_QUERIES)
+    ]
+    tallies = draft.scratch("tallies", "float64", (len(trials), len(_DEPTHS), 4, len(_LEVELS)))
+    max_bytes = segment.resources.for_rows(files.n_rows).task_bytes(len(trials)) // 2
+    work = partial(_run_trial, files, max_bytes, tallies)
+    n_bytes = THREAD_BYTES + files.n_rows // 2
+    tasks = [
+        Task(str(at), len(trial.queries), partial(work, at, trial), True, n_bytes)
+        for at, trial in enumerate(trials)
+    ]
+    segment.run("calibrating", tasks)
+    totals = np.zeros((len(shares), len(kinds), *tallies.shape[1:]))
+    for trial, tally in zip(trials, tallies.read(), strict=True):
+        totals[shares.index(trial.share), trial.kind] += tally
+    table = [
+        [_choose_confidences(*map(_curve_of, by_kind)) for by_kind in by_depth]
+        for by_depth in totals.swapaxes(1, 2)
+    ]
     confidences, recalls = np.moveaxis(np.array(table), 2, 0)
     values = shares, _DEPTHS, _TARGETS, confidences, recalls, [usual]
+    target = Calibration.declare(draft.create, confidences.shape)
     for file, array in zip(vars(target).values(), values, strict=True):
-        output.write(file, 0, np.asarray(array))
+        draft.write(file, 0, np.asarray(array))
+
+
+def _run_trial(
+    files: Files, max_bytes: int, target: ArrayFile, number: int, trial: _Trial, output: Output
+) -> None:
+    rng, mask = np.random.default_rng(_SEED + 1), masks.empty_mask(files.n_rows)
+    for start, stop in spans(files.n_rows, 2**20):
+        masks.put_flags(mask, start, rng.random(stop - start, np.float32) < trial.share)
+    search = files.search(mask & ~masks.mask_of(files.held_out(), files.n_rows))
+    search.usual_remoteness, queries = trial.usual_remoteness, read_only(trial.queries)
+    if trial.share < 1 and search.repacked_bytes <= max_bytes:
+        search.repack()
+    truth = search.exact.allowed.places_of(_true_neighbors(search, queries)).astype(np.uint32)
+    tallies = [
+        _tally(search, queries[::stride], truth[::stride, :depth])
+        for depth, stride in zip(_DEPTHS, (1, _DEEP_STRIDE, _DEEP_STRIDE), strict=True)
+    ]
+    output.write(target, number, np.array(tallies))
 
 
 def _kinds_of_queries(
@@ -79,7 +110,8 @@ def _kinds_of_queries(
     A mean lies between the lists, and the rows that it was made of are hits that no centroid leads
     to. The noise points where the rows hardly vary, so that the order of the lists says little.
     """
-    metric, space, vectors = files.hasher.metric_, files.hasher.decoder_.space, files.vectors.read()
+    metric, space = files.hasher.metric_, files.hasher.decoder_.space
+    vectors = files.vectors.read(scattered=True)
 
     def rows_at(numbers: np.ndarray) -> np.ndarray:
         rows = vectors[numbers].astype(np.float64)
@@ -128,64 +160,56 @@ def _usual_remoteness(search: ListSearch, queries: np.ndarray) -> float:
     return float(np.float32(np.median(values)))
 
 
-def _curves_by_depth(search: ListSearch, queries: np.ndarray, job: Job) -> list[np.ndarray]:
+def _true_neighbors(search: ListSearch, queries: np.ndarray) -> np.ndarray:
+    """As deep as each query is traced. A short search first bounds their distances, so that the
+    exact one reads few vectors."""
+    distances, positions = no_hits(len(queries), _DEPTHS[-1])
+    effort = search.effort(_DEPTHS[-1], -np.inf)._replace(n_rounds=1, must_finish=False)
+    PlannedSearch(search, effort).run(queries, distances, positions, True)
     is_deep = np.arange(len(queries)) % _DEEP_STRIDE == 0
-    truth = np.empty((len(queries), _DEPTHS[-1]), np.uint32)
-    for chosen, depth in (is_deep, _DEPTHS[-1]), (~is_deep, _DEPTHS[0]):
-        truth[chosen, :depth] = _true_neighbors(search, queries[chosen], depth, job)
-    return [
-        _recall_curve(search, queries[::stride], truth[::stride, :depth], job)
-        for depth, stride in zip(_DEPTHS, (1, _DEEP_STRIDE, _DEEP_STRIDE), strict=True)
-    ]
-
-
-def _true_neighbors(search: ListSearch, queries: np.ndarray, k: int, job: Job) -> np.ndarray:
-    distances, positions = no_hits(len(queries), k)
-
-    def find(block: slice) -> None:
-        search.exact.merge(read_only(queries[block]), distances[block], positions[block], False)
-
-    job.each(find, len(queries), min(MOST_QUERIES // 2, 1 + len(queries) // job.threads))
+    limits = np.where(is_deep, distances[:, -1], distances[:, _DEPTHS[0] - 1])
+    distances[:], positions[:] = np.nextafter(limits, np.float32(np.inf))[:, None], -1
+    search.exact.merge(queries, distances, positions, False)
     return positions
 
 
-def _recall_curve(
-    search: ListSearch, queries: np.ndarray, truth: np.ndarray, job: Job
-) -> np.ndarray:
-    """For each of the levels: the recall of searches that stop at it, its standard error, and the
-    share of them that the first round does not satisfy."""
-    k = truth.shape[1]
-
-    def trace(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each query's confidence and recall after each round, until it has all its neighbours."""
-        wanted, is_wanted = np.empty(k, np.uint32), np.zeros(len(search.exact.rows.quantised), bool)
-        planned = PlannedSearch(search, search.effort(k, np.inf)._replace(wanted=wanted))
-        hits, traces = no_hits(1, 1), []
-        for query, wanted[:] in zip(read_only(queries[block]), truth[block], strict=True):
-            planned.run(query[None], *hits, True)
-            work = workspace_for(planned.sizes).fields
-            n_rounds = int(np.argmax(work.confidences == np.inf))
-            is_wanted[wanted] = True
-            places = np.flatnonzero(is_wanted[work.measured[: work.state["n_measured"][0]]])
-            is_wanted[wanted] = False
-            recalls = places.searchsorted(work.counts[:n_rounds]) / k
-            traces.append((np.maximum.accumulate(work.confidences[:n_rounds]), recalls))
-        return traces
-
-    traces = [each for part in job.map(trace, len(queries), 64) for each in part]
+def _tally(search: ListSearch, queries: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """For each of the levels, sums over the queries: of 1; of the recall of a search that stops at
+    it, and of its square; and of whether the first round falls short of it."""
+    k, n_rows = truth.shape[1], len(search.rows.quantised)
+    wanted, hits, traces = np.empty(k, np.uint32), no_hits(1, 1), []
+    planned = PlannedSearch(search, search.effort(k, np.inf)._replace(wanted=wanted))
+    for query, wanted[:] in zip(queries, truth, strict=True):
+        # Its confidence and recall after each round, until it has all its neighbours.
+        planned.run(query[None], *hits, True)
+        work = workspace_for(planned.sizes).fields
+        n_rounds = int(np.argmax(work.confidences == np.inf))
+        measured = work.measured[: work.state["n_measured"][0]]
+        found = np.flatnonzero(masks.has_rows(masks.mask_of(wanted, n_rows), measured))
+        recalls = found.searchsorted(work.counts[:n_rounds]) / k
+        traces.append((np.maximum.accumulate(work.confidences[:n_rounds]), recalls))
     # A search goes on from a round at every level above its confidence, and ends as an exact one.
     confidences = np.concatenate([np.append(-np.inf, own) for own, _ in traces])
     before = np.concatenate([np.append(0, recalls) for _, recalls in traces])
     after = np.concatenate([np.append(recalls, 1) for _, recalls in traces])
-    levels = _LEVELS.searchsorted(confidences, "right")
 
-    def mean_of(steps: np.ndarray, at: np.ndarray = levels) -> np.ndarray:
-        return np.bincount(at, steps, len(_LEVELS)).cumsum() / len(queries)
+    def sum_of(steps: np.ndarray | None, at: ArrayLike) -> np.ndarray:
+        return np.bincount(_LEVELS.searchsorted(at, "right"), steps, len(_LEVELS)).cumsum()
 
-    mean, mean_square = mean_of(after - before), mean_of(after**2 - before**2)
-    firsts = _LEVELS.searchsorted([own[0] if len(own) else -np.inf for own, _ in traces], "right")
-    error = np.sqrt((mean_square - mean**2).clip(0) / len(queries))
-    return np.array([mean, error, mean_of(np.ones(len(firsts)), firsts)])
+    return np.array(
+        [
+            np.full(len(_LEVELS), len(queries)),
+            sum_of(after - before, confidences),
+            sum_of(after**2 - before**2, confidences),
+            sum_of(None, [own[0] if len(own) else -np.inf for own, _ in traces]),
+        ]
+    )
+
+
+def _curve_of(tally: np.ndarray) -> np.ndarray:
+    """For each of the levels: the recall, its standard error, and the share of second rounds."""
+    mean, mean_square, seconds = tally[1:] / tally[0]
+    return np.array([mean, np.sqrt((mean_square - mean**2).clip(0) / tally[0]), seconds])
 
 
 def _choose_confidences(ordinary: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

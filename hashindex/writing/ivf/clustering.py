@@ -1,41 +1,37 @@
-"""The stage that places a segment's centroids, by k-means in two levels, and puts them in groups.
+"""The stages that cluster a segment's rows by k-means in two levels, and give each its place.
 
-Each coarse cluster gets centroids in proportion to its rows, which keeps the lists even. Only one
-cluster's rows are in memory at a time.
+The rows are shuffled into coarse clusters. Each of those then gets centroids in proportion to its
+rows, which keeps the lists even, and its rows are written in the order of their centroids.
 """
 
 import math
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hashindex.hashers.base import Hasher
-from hashindex.kernels.bundles import Bundle
-from hashindex.kernels.jit import read_only
-from hashindex.kernels.vectors.distances import L2
 from hashindex.kernels.vectors.inverted import fill_groups
 from hashindex.kernels.vectors.lanes import LANES
-from hashindex.kernels.vectors.layout import Effort, Search
-from hashindex.kernels.vectors.rounds import nearest_lists
-from hashindex.learning.job import THREAD_BYTES, Job, block_rows
+from hashindex.kernels.vectors.quantised import numbers_of, quantise, rounded_vectors
+from hashindex.learning.job import Job
 from hashindex.learning.kmeans import cluster_sums, kmeans
 from hashindex.learning.neighbors import nearest
-from hashindex.runtime.memory import rows_within
-from hashindex.search.vectors.exact import measurable_rows
-from hashindex.search.vectors.lists import NO_LISTS, routes_to
-from hashindex.search.vectors.workspace import Sizes, workspace_for
-from hashindex.store.arrays.inverted_file import Centroids
-from hashindex.store.files import ArrayFile
+from hashindex.runtime.memory import returnable_zeros, rows_within
+from hashindex.runtime.threads import spans
+from hashindex.store.files import BATCH_BYTES, ArrayFile
 from hashindex.store.output import Output
-from hashindex.writing.ivf.entries import lay_out_centroids
-from hashindex.writing.ivf.files import Files, gathered, run_alone
+from hashindex.writing.ivf.files import SPARE_BYTES, Files, span_tasks
 from hashindex.writing.new_segment import NewSegment
+from hashindex.writing.shuffle import Shuffle
+from hashindex.writing.tasks import Task
 
+ROWS_A_CENTROID = 128  # that place it; more would hardly move it
 _SAMPLE_BYTES = 48 * 2**20  # that one k-means works on
-_CENTROID_BYTES = 64 * 2**20
+_MOST_SORTED_BYTES = 128 * 2**20  # a larger coarse cluster is put in order a share at a time
 _ROUNDS, _GROUPING_ROUNDS = 6, 4
-_USUAL_GROUP = 14  # centroids; the spare places let each join a group that is near
+_USUAL_GROUP = 15  # centroids at most; the spare places let each join a group that is near
 _CHOICES = 8
 
 
@@ -44,108 +40,165 @@ class Clustering(NamedTuple):
     is_real: ArrayFile  # [list]
 
 
-class Router:
-    """Finds the centroids that are nearest to standardised rows, as a search does."""
-
-    def __init__(
-        self, centroids: Centroids[np.ndarray], is_real: np.ndarray, hasher: Hasher
-    ) -> None:
-        decoder, width = hasher.decoder_, hasher.n_features_in_
-        rows = measurable_rows(decoder, centroids.quantised, np.empty((0, width), np.float32))
-        rows = rows._replace(metric=L2, mean=np.zeros(width), scale=1.0)
-        routes = routes_to(centroids, decoder, is_real, np.zeros(len(is_real)))
-        effort = Effort(0, 0.0, 0.0, 0, 0, False, 0.0, NO_LISTS.entry_rows)
-        self._bundle = Bundle(Search(rows, routes, NO_LISTS, effort))
-        self._sizes = Sizes(width, 0, 0, n_bits=len(routes.directions), n_lists=len(is_real))
-
-    def __call__(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """[row, count] lists, in no order."""
-        chosen, work = np.empty((len(rows), count), np.int64), workspace_for(self._sizes)
-        nearest_lists(self._bundle.words, work.words, read_only(rows), chosen)
-        return chosen
+class _Cluster(NamedTuple):
+    number: int
+    places: range
+    n_centroids: int
+    groups: range
 
 
-def cluster(segment: NewSegment, files: Files) -> Clustering:
-    n_rows, width = files.vectors.shape
+def cluster(segment: NewSegment, files: Files) -> tuple[Clustering, ArrayFile]:
+    """Writes the quantised rows. Also returns the codes by place, padded to whole words."""
+    draft, n_rows, code_words = segment.draft, files.n_rows, -(-files.codes.shape[1] // 4)
     # Longer lists waste the scan, and shorter ones the choosing: 48 rows at 100,000, 120 at 1M.
-    n_centroids = min(int(n_rows / max(32, n_rows**0.4 / 2.1)), _CENTROID_BYTES // (4 * width))
-    n_lists = -(-n_centroids // _USUAL_GROUP) * LANES
+    n_centroids = int(n_rows / max(32, n_rows**0.4 / 2.1))
+    coarse = draft.scratch("coarse", "float32", (n_coarse := math.isqrt(n_centroids), files.width))
+    segment.run("partitioning", [Task("all", n_rows, partial(_place_coarse, files, coarse), True)])
+    # A record is a quantised row and its code.
+    n_words = files.quantised.values.shape[1] // 4 + code_words
+    size = files.run_rows(4 * n_words)
+    rows = Shuffle.create(draft, "rows", (n_rows, n_words), size, n_coarse)
+    work = partial(_quantise_run, files, coarse, rows)
+    segment.run("quantising", span_tasks(work, spans(n_rows, size), 4 * n_words * size))
+    clusters = _clusters_of(rows.bucket_sizes(), n_centroids)
+    n_lists = clusters[-1].groups.stop * LANES
     clustering = Clustering(
-        segment.draft.scratch("centroids", "float32", (n_lists, width)),
-        segment.draft.scratch("is_real", "bool", (n_lists,)),
+        draft.scratch("centroids", "float32", (n_lists, files.width)),
+        draft.scratch("is_real", "bool", (n_lists,)),
     )
-    # A thread holds a coarse cluster, which may be twice the usual size.
-    thread_bytes = min(_SAMPLE_BYTES, 2 * 4 * width * n_rows // math.isqrt(n_centroids))
-    work = partial(_place_centroids, files, n_centroids, clustering)
-    run_alone(segment, "clustering", work, thread_bytes + THREAD_BYTES)
-    return clustering
+    codes = draft.scratch("codes", "uint32", (n_rows, code_words))
+    sorted_bytes = min(_MOST_SORTED_BYTES, max(BATCH_BYTES, 3 * rows.records.size // n_coarse))
+    n_bytes = sorted_bytes + min(_SAMPLE_BYTES, 4 * sorted_bytes) + SPARE_BYTES
+    work = partial(_place_clusters, files, rows, sorted_bytes, clustering, codes)
+    cuts = np.flatnonzero(np.diff([each.places.start // size for each in clusters])) + 1
+    shares = (clusters[a:b] for a, b in pairwise([0, *cuts.tolist(), len(clusters)]))
+    segment.run(
+        "clustering",
+        [
+            Task(
+                str(own[0].number),
+                own[-1].places.stop - own[0].places.start,
+                partial(work, own),
+                False,
+                n_bytes,
+            )
+            for own in shares
+        ],
+    )
+    segment.release(rows.records)
+    return clustering, codes
 
 
-def _place_centroids(
-    files: Files, count: int, target: Clustering, threads: int, output: Output
+def _place_coarse(files: Files, target: ArrayFile, output: Output) -> None:
+    job, (count, width) = Job(np.random.default_rng(0)), target.shape
+    size = min(rows_within(_SAMPLE_BYTES, 4 * width), 2 * ROWS_A_CENTROID * count)
+    chosen, vectors = job.choose(files.n_rows, max(size, count)), files.vectors.read(scattered=True)
+    sample = returnable_zeros((len(chosen), width), np.float32)
+    for start, stop in spans(len(chosen), _batch_rows(files)):
+        sample[start:stop] = files.standardised(vectors[chosen[start:stop]])
+    output.write(target, 0, _kmeans_of(sample, count, job))
+
+
+def _quantise_run(
+    files: Files, coarse: ArrayFile, target: Shuffle, start: int, stop: int, output: Output
 ) -> None:
-    vectors, job = files.vectors.read(), Job(np.random.default_rng(0), threads)
-    rows = np.delete(np.arange(len(vectors), dtype=np.uint32), files.held_out())
-    n_groups = target.is_real.shape[0] // LANES
-    centroids, is_real = _grouped(
-        _two_level_kmeans(files, vectors, rows, count, job), n_groups, job
-    )
-    # One round over all the centroids mends the borders between the coarse clusters.
-    router = Router(
-        lay_out_centroids(centroids, is_real, files.hasher, False), is_real, files.hasher
-    )
-    sums, sizes = np.zeros_like(centroids), np.zeros(len(centroids))
-
-    def assign(block: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        own = files.standardised(vectors[rows[block]])
-        numbers, places = np.unique(router(own, 1), return_inverse=True)
-        return numbers, *cluster_sums(own, places.ravel(), len(numbers))
-
-    for numbers, totals, counts in job.map(assign, len(rows), block_rows(4 * vectors.shape[1])):
-        sums[numbers] += totals
-        sizes[numbers] += counts
-    np.divide(sums, sizes[:, None], out=centroids, where=sizes[:, None] > 0)
-    output.write(target.centroids, 0, centroids)
-    output.write(target.is_real, 0, is_real)
+    centroids, row_bytes = coarse.read(), files.quantised.values.shape[1]
+    records = returnable_zeros((stop - start, target.records.shape[1]), np.uint32)
+    octets, labels = records.view(np.uint8), np.empty(stop - start, np.uint16)
+    for first, last in spans(stop, _batch_rows(files), start):
+        rows, own = (
+            files.standardised(files.vectors.read_rows(first, last)),
+            slice(first - start, last - start),
+        )
+        octets[own, :row_bytes] = quantise(rows, first)
+        octets[own, row_bytes:][:, : files.codes.shape[1]] = files.codes.read_rows(first, last)
+        labels[own] = _labels_of(rows, centroids)
+    target.write(output, start, labels, records)
 
 
-def _two_level_kmeans(
-    files: Files, vectors: np.ndarray, rows: np.ndarray, count: int, job: Job
+def _clusters_of(sizes: np.ndarray, n_centroids: int) -> list[_Cluster]:
+    """Those that have rows."""
+    clusters, place, group, total = [], 0, 0, int(sizes.sum())
+    for number in np.flatnonzero(sizes).tolist():
+        size = int(sizes[number])
+        count = max(1, round(size * n_centroids / total))
+        groups = range(group, group := group + -(-count // _USUAL_GROUP))
+        clusters.append(_Cluster(number, range(place, place := place + size), count, groups))
+    return clusters
+
+
+def _place_clusters(
+    files: Files,
+    rows: Shuffle,
+    sorted_bytes: int,
+    target: Clustering,
+    codes: ArrayFile,
+    clusters: list[_Cluster],
+    output: Output,
+) -> None:
+    row_words = files.quantised.values.shape[1] // 4
+    for each in clusters:
+        job, batches = (
+            Job(np.random.default_rng(each.number)),
+            partial(rows.batches, each.number, each.number + 1),
+        )
+        points = _kmeans_of(_sample_of(files, each, batches, job), each.n_centroids, job)
+        slots, first_list = _grouped(points, len(each.groups), job), each.groups.start * LANES
+        placed = np.zeros((len(each.groups) * LANES, files.width), np.float32)
+        placed[slots] = points
+        output.write(target.centroids, first_list, placed)
+        output.write(target.is_real, first_list, np.isin(np.arange(len(placed)), slots))
+        place, middle = each.places.start, points[0]
+        for records in batches(sorted_bytes):
+            octets = records.view(np.uint8)[:, : 4 * row_words]
+            labels = [
+                _labels_of(rounded_vectors(octets[a:b], files.width) - middle, points - middle)
+                for a, b in spans(len(records), _batch_rows(files))
+            ]
+            order = slots[np.concatenate(labels)].argsort(kind="stable")
+            for start, stop in spans(len(order), rows_within(BATCH_BYTES, records[0].nbytes)):
+                own = records.take(order[start:stop], axis=0)
+                output.write(
+                    files.quantised.values, place + start, own[:, :row_words].view(np.uint8)
+                )
+                output.write(codes, place + start, own[:, row_words:])
+            place += len(records)
+
+
+def _sample_of(
+    files: Files, cluster: _Cluster, batches: Callable[[], Iterator[np.ndarray]], job: Job
 ) -> np.ndarray:
-    most = rows_within(_SAMPLE_BYTES, 4 * vectors.shape[1])
-
-    def centroids_of(members: np.ndarray, count: int, size: int, job: Job) -> np.ndarray:
-        chosen = job.subsample(members, max(size, count))
-
-        def standardised(start: int, stop: int) -> np.ndarray:
-            return files.standardised(vectors[chosen[start:stop]])
-
-        sample = gathered(standardised, len(chosen), vectors.shape[1], "float32")
-        middle = sample[len(sample) // 2].copy()  # float32 needs it taken off a far cluster
-        sample -= middle
-        return kmeans(sample, count, _ROUNDS, job) + middle
-
-    n_coarse = math.isqrt(count)
-    coarse = centroids_of(rows, n_coarse, min(most, 256 * n_coarse), job)
-
-    def nearest_coarse(block: slice) -> np.ndarray:
-        own = files.standardised(vectors[rows[block]])
-        return nearest(own, coarse, 1, Job(job.rng))[1][:, 0].astype(np.uint16)
-
-    labels = np.concatenate(list(job.map(nearest_coarse, len(rows), block_rows(vectors.shape[1]))))
-    sizes = np.bincount(labels, minlength=len(coarse))
-    counts = (sizes > 0) + sizes * (count - len(coarse)) // len(rows)
-
-    def fine_centroids(block: slice) -> np.ndarray:
-        number = np.flatnonzero(sizes)[block.start]
-        own_job = Job(np.random.default_rng(number))
-        return centroids_of(rows[labels == number], counts[number], most, own_job)
-
-    return np.vstack(list(job.map(fine_centroids, int(np.count_nonzero(sizes)), 1)))
+    most = min(rows_within(_SAMPLE_BYTES, 4 * files.width), ROWS_A_CENTROID * cluster.n_centroids)
+    chosen = job.choose(len(cluster.places), max(most, cluster.n_centroids))
+    sample, held_out = returnable_zeros((len(chosen), files.width), np.float32), files.held_out()
+    first = count = 0
+    for records in batches():
+        own = chosen[slice(*chosen.searchsorted([first, first + len(records)]))] - first
+        octets = records.take(own, axis=0).view(np.uint8)[:, : files.quantised.values.shape[1]]
+        is_used = ~np.isin(numbers_of(octets), held_out)
+        # Held-out rows are left past the end, in case the cluster has no others.
+        vectors = rounded_vectors(octets[np.argsort(~is_used, kind="stable")], files.width)
+        sample[count : count + len(own)] = vectors
+        first, count = first + len(records), count + int(is_used.sum())
+    return sample[: max(1, count)]
 
 
-def _grouped(centroids: np.ndarray, n_groups: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """The centroids in the places of their groups, and which places they take."""
+def _kmeans_of(sample: np.ndarray, count: int, job: Job) -> np.ndarray:
+    middle = sample[len(sample) // 2].copy()  # float32 needs it taken off a far cluster
+    sample -= middle
+    return kmeans(sample, count, _ROUNDS, job) + middle
+
+
+def _labels_of(rows: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    return nearest(rows, centroids, 1, Job(np.random.default_rng(0)))[1][:, 0]
+
+
+def _batch_rows(files: Files) -> int:
+    return max(64, rows_within(BATCH_BYTES // 2, 4 * files.width))
+
+
+def _grouped(centroids: np.ndarray, n_groups: int, job: Job) -> np.ndarray:
+    """Each centroid's slot among those of the groups."""
     means = kmeans(centroids, n_groups, _GROUPING_ROUNDS, job)
     for _ in range(_GROUPING_ROUNDS):
         slots, sizes = np.full(len(centroids), -1), np.zeros(len(means), np.int64)
@@ -155,6 +208,4 @@ def _grouped(centroids: np.ndarray, n_groups: int, job: Job) -> tuple[np.ndarray
             slots[left] = fill_groups(distances.argsort(None, "stable"), roomy[choices], sizes)
         sums, _ = cluster_sums(centroids, slots // LANES, len(means))
         np.divide(sums, sizes[:, None], out=means, where=sizes[:, None] > 0)
-    placed = np.zeros((n_groups * LANES, centroids.shape[1]), np.float32)
-    placed[slots] = centroids
-    return placed, np.isin(np.arange(len(placed)), slots)
+    return slots

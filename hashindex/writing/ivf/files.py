@@ -1,6 +1,6 @@
 """What the stages of an inverted file hand to their tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from hashindex.hashers.base import Hasher
-from hashindex.learning.job import THREAD_BYTES
-from hashindex.runtime.memory import returnable_zeros, rows_within
-from hashindex.runtime.threads import spans
+from hashindex.kernels.vectors.quantised import rounded_vectors
+from hashindex.runtime.paging import Paging
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
 from hashindex.search.vectors.lists import ListSearch
+from hashindex.search.vectors.places import AllowedPlaces
 from hashindex.store import masks
 from hashindex.store.arrays.inverted_file import Centroids, InvertedFile, InvertedLists, Links
-from hashindex.store.files import BATCH_BYTES, ArrayFile
+from hashindex.store.arrays.quantised import QuantisedRows
+from hashindex.store.files import ArrayFile
 from hashindex.store.output import Output
-from hashindex.writing import tasks
-from hashindex.writing.new_segment import NewSegment
+from hashindex.writing import shuffle, tasks
 from hashindex.writing.tasks import Task
 
 _HELD_OUT_ROWS = 1_024
-_RUN_BYTES = 4 * BATCH_BYTES  # that are written at once
-FILLING_BYTES = _RUN_BYTES + 2 * BATCH_BYTES  # the memory of `fill_rows`
+CACHED_BYTES = 2**18  # of rows that pass through several steps together
+SPARE_BYTES = 16 * 2**20  # for a task's batches and their temporaries
 
 
 @dataclass(frozen=True)
@@ -32,75 +32,63 @@ class Files:
 
     hasher: Hasher
     vectors: ArrayFile
-    quantised: ArrayFile
     codes: ArrayFile
+    quantised: QuantisedRows[ArrayFile]
     centroids: Centroids[ArrayFile] | None = None
     lists: InvertedLists[ArrayFile] | None = None
     links: Links[ArrayFile] | None = None
 
+    @property
+    def n_rows(self) -> int:
+        return self.vectors.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.vectors.shape[1]
+
     def standardised(self, vectors: np.ndarray) -> np.ndarray:
         return self.hasher.decoder_.standardise(np.asarray(vectors, np.float32))
 
+    def rounded(self, start: int, stop: int) -> np.ndarray:
+        """The standardised vectors at some places, as their quantised rows have them."""
+        return rounded_vectors(self.quantised.values.read_rows(start, stop), self.width)
+
     def held_out(self) -> np.ndarray:
         """The rows that stand in for queries. Like those, they do not place centroids."""
-        n_rows = self.vectors.shape[0]
-        return np.random.default_rng(1).choice(n_rows, min(_HELD_OUT_ROWS, n_rows // 8), False)
+        count = min(_HELD_OUT_ROWS, self.n_rows // 8)
+        return np.random.default_rng(1).choice(self.n_rows, count, False)
+
+    def run_rows(self, record_bytes: int) -> int:
+        """The rows of one task, which holds this many bytes of records for each."""
+        usual = tasks.task_rows(self.n_rows, 4 * self.width, 1)
+        return min(usual, shuffle.rows_of_run(self.n_rows, record_bytes))
 
     def search(self, mask: np.ndarray | None = None) -> ListSearch:
         """The real search, on what has been written."""
-        decoder, codes = self.hasher.decoder_, self.codes.read()
-        rows = measurable_rows(decoder, self.quantised.read(), self.vectors.read())
-        exact = ExactSearch(rows, mask, len(codes) if mask is None else masks.count_rows(mask))
-        file = InvertedFile(*(mapped(group) for group in (self.centroids, self.lists, self.links)))
-        return ListSearch(exact, file, codes, decoder)
+        decoder, (quantised, row_places) = self.hasher.decoder_, vars(self.quantised).values()
+        rows = measurable_rows(decoder, quantised.read(scattered=True), self.vectors.read(True))
+        count = self.n_rows if mask is None else masks.count_rows(mask)
+        allowed = AllowedPlaces(mask, count, self.n_rows, row_places.read())
+        exact = ExactSearch(
+            rows._replace(quantised=quantised.read()), allowed, Paging(False), False
+        )
+        file = InvertedFile(
+            mapped(self.centroids), mapped(self.lists, True), mapped(self.links, True)
+        )
+        return ListSearch(rows, exact, file, decoder)
 
 
-def mapped(group: Any) -> Any:
+def mapped(group: Any, scattered: bool = False) -> Any:
     """A group of files as the same group of arrays."""
-    return group and type(group)(*(file.read() for file in vars(group).values()))
+    return group and type(group)(*(file.read(scattered) for file in vars(group).values()))
 
 
-def row_tasks(
+def span_tasks(
     work: Callable[[int, int, Output], None],
-    file: ArrayFile,
+    spans: Iterable[tuple[int, int]],
     n_bytes: int,
     maps_files: bool = False,
 ) -> list[Task]:
-    """A task for each run of a file's rows. Each takes `n_bytes` of memory."""
-    n_rows = file.shape[0]
-    runs = spans(n_rows, tasks.task_rows(n_rows, file.size // n_rows, 1))
-    return [Task(f"{a} {b}", b - a, partial(work, a, b), maps_files, n_bytes) for a, b in runs]
-
-
-def gathered(
-    rows_of: Callable[[int, int], np.ndarray], n_rows: int, width: int, dtype: str, first: int = 0
-) -> np.ndarray:
-    """`rows_of(first, first + n_rows)`, worked out in parts whose temporaries are small."""
-    whole = returnable_zeros((n_rows, width), dtype)
-    for start, stop in spans(n_rows, rows_within(BATCH_BYTES // 8, whole[:1].nbytes)):
-        whole[start:stop] = rows_of(first + start, first + stop)
-    return whole
-
-
-def fill_rows(
-    rows_of: Callable[[int, int], np.ndarray],
-    file: ArrayFile,
-    start: int,
-    stop: int,
-    output: Output,
-) -> None:
-    """Write `rows_of(start, stop)` to those rows of a file."""
-    for first, last in spans(stop, rows_within(_RUN_BYTES, file.size // file.shape[0]), start):
-        output.write(file, first, gathered(rows_of, last - first, file.shape[1], file.dtype, first))
-
-
-def run_alone(
-    segment: NewSegment,
-    stage: str,
-    work: Callable[[int, Output], Any],
-    thread_bytes: int = THREAD_BYTES,
-) -> Any:
-    """Run a stage that is one task, which is told how many threads it may use."""
-    resources = segment.resources.for_rows(segment.n_rows)
-    threads = resources.threads_within(thread_bytes) if resources.executor is None else 1
-    return segment.run(stage, [Task("all", segment.n_rows, partial(work, threads), True)])[0]
+    """A task for each span. Each holds `n_bytes`, beside its batches."""
+    n_bytes += SPARE_BYTES
+    return [Task(f"{a} {b}", b - a, partial(work, a, b), maps_files, n_bytes) for a, b in spans]

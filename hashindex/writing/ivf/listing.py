@@ -14,63 +14,68 @@ from hashindex.kernels.vectors.blocks import empty_blocks, fill_entries
 from hashindex.kernels.vectors.inverted import choose_two_lists, deal_slots
 from hashindex.kernels.vectors.lanes import LANES
 from hashindex.kernels.vectors.layout import NO_ROW
-from hashindex.runtime.memory import rows_within
+from hashindex.kernels.vectors.quantised import numbers_of, rounded_vectors
+from hashindex.runtime.memory import returnable_zeros, rows_within
 from hashindex.runtime.threads import spans
 from hashindex.store.arrays.inverted_file import LISTS_A_ROW, Centroids, InvertedLists, list_starts
 from hashindex.store.files import ArrayFile
 from hashindex.store.output import Output
-from hashindex.writing.ivf.clustering import Clustering, Router
-from hashindex.writing.ivf.entries import entry_terms, lay_out_centroids
-from hashindex.writing.ivf.files import (
-    FILLING_BYTES,
-    Files,
-    fill_rows,
-    mapped,
-    row_tasks,
-    run_alone,
-)
+from hashindex.writing.ivf.centroids import Router, write_centroids, write_routing
+from hashindex.writing.ivf.clustering import Clustering
+from hashindex.writing.ivf.entries import entry_terms
+from hashindex.writing.ivf.files import CACHED_BYTES, Files, mapped, span_tasks
 from hashindex.writing.new_segment import NewSegment
+from hashindex.writing.shuffle import MOST_BUCKETS, Shuffle, rows_of_run
 
 _CHOICES = 6  # of lists, for each row
 _SOAR_WEIGHT = 1.5
-_CACHED_BYTES = 2**18  # of rows that are assigned together
-_ASSIGNING_BYTES = 12 * 2**20
+_LIST, _PLACE, _TERMS, _CODE = 0, 1, slice(2, 4), slice(4, None)  # the words of an entry's record
+_BUCKETS_A_TASK = 4  # a task also reads the rest of the buckets at its two ends
 
 
 class _Assignment(NamedTuple):
-    lists: ArrayFile  # [row, 2]
-    terms: ArrayFile  # [row, 2, 2]
-    squares: ArrayFile  # [row, 2]: the squared distances to the centroids
+    place_lists: ArrayFile
+    squares: ArrayFile  # [place, 2]: the squared distances to those lists' centroids
+    entries: Shuffle
+    bucket_lists: int  # of each bucket of entries
+    places: Shuffle  # each row's number and place, in a bucket for each run of rows
 
 
-def fill_lists(segment: NewSegment, files: Files, clustering: Clustering) -> Files:
-    draft, manifest, hasher = segment.draft, segment.manifest, files.hasher
-    points, is_real = clustering.centroids.read(), clustering.is_real.read()
-    centroids = Centroids.declare(draft.create, manifest, len(points) // LANES)
-    # Rows are assigned by distance whatever the metric.
-    routing = Centroids.declare(
-        lambda name, dtype, shape, steers=False: draft.scratch(f"routing_{name}", dtype, shape),
-        manifest,
-        len(points) // LANES,
-    )
-    for group, by_product in (routing, False), (centroids, hasher.metric_ == "ip"):
-        arrays = lay_out_centroids(points, is_real, hasher, by_product)
-        for file, values in zip(vars(group).values(), vars(arrays).values(), strict=True):
-            draft.write(file, 0, values)
-    shape = segment.n_rows, LISTS_A_ROW
+def fill_lists(
+    segment: NewSegment, files: Files, clustering: Clustering, codes: ArrayFile
+) -> Files:
+    """`codes` are by place."""
+    draft, n_rows, (n_lists,) = segment.draft, files.n_rows, clustering.is_real.shape
+    by_product = files.hasher.metric_ == "ip"
+    centroids = write_centroids(segment, clustering, draft.create, by_product)
+    routing = write_routing(segment, clustering, "routing") if by_product else centroids
+    n_words = _CODE.start + codes.shape[1]
+    size, n_entries = files.run_rows(row_bytes := 4 * LISTS_A_ROW * n_words), LISTS_A_ROW * n_rows
+    n_runs = -(-n_rows // size)
+    bucket_lists = -(-n_lists // min(MOST_BUCKETS, _BUCKETS_A_TASK * n_runs))
     assignment = _Assignment(
-        draft.scratch("lists", "uint32", shape),
-        draft.scratch("terms", "uint32", (*shape, 2)),
-        draft.scratch("squares", "float32", shape),
+        InvertedLists.declare_place_lists(draft.create, n_rows),
+        draft.scratch("squares", "float32", (n_rows, LISTS_A_ROW)),
+        Shuffle.create(
+            draft, "entries", (n_entries, n_words), LISTS_A_ROW * size, -(-n_lists // bucket_lists)
+        ),
+        bucket_lists,
+        Shuffle.create(draft, "places", (n_rows, 2), size, n_runs),
     )
-    work = partial(_assign_rows, files, clustering, routing, assignment)
-    segment.run("assigning", row_tasks(work, files.vectors, _ASSIGNING_BYTES))
-    sizes = _list_sums(assignment.lists.read(), len(points))
+    work = partial(_assign_rows, files, clustering, routing, codes, assignment)
+    segment.run("assigning", span_tasks(work, spans(n_rows, size), (row_bytes + 64) * size, True))
+    segment.release(codes)
+    work = partial(_write_places, assignment.places, files.quantised.row_places)
+    segment.run("numbering", span_tasks(work, spans(n_rows, size), 4 * size))
+    sizes, radii = _measure_lists(assignment, n_lists)
     n_blocks = int(list_starts(sizes)[-1])
-    lists = InvertedLists.declare(draft.create, manifest, segment.n_rows, len(points), n_blocks)
-    run_alone(segment, "sorting", partial(_deal_entries, assignment, lists))
-    work = partial(_write_blocks, files.codes, assignment.terms, lists)
-    segment.run("listing", row_tasks(work, lists.blocks, FILLING_BYTES, maps_files=True))
+    lists = InvertedLists.declare(draft.create, segment.manifest, n_rows, n_lists, n_blocks)
+    draft.write(lists.sizes, 0, sizes)
+    draft.write(lists.radii, 0, radii)
+    size = rows_of_run(n_blocks, block_bytes := lists.blocks.shape[1] + 4 * LANES)
+    work = partial(_write_blocks, assignment, lists)
+    segment.run("listing", span_tasks(work, spans(n_blocks, size), block_bytes * size))
+    segment.release(assignment.entries.records, assignment.places.records)
     return replace(files, centroids=centroids, lists=lists)
 
 
@@ -78,77 +83,80 @@ def _assign_rows(
     files: Files,
     clustering: Clustering,
     routing: Centroids[ArrayFile],
+    codes: ArrayFile,
     target: _Assignment,
     start: int,
     stop: int,
     output: Output,
 ) -> None:
-    hasher, centroids = files.hasher, clustering.centroids.read()
+    hasher, centroids, count = files.hasher, clustering.centroids.read(), stop - start
     router = Router(mapped(routing), clustering.is_real.read(), hasher)
-
-    def assigned(first: int, last: int) -> tuple[np.ndarray, ...]:
-        rows = files.standardised(files.vectors.read_rows(first, last))
-        lists, squares = choose_two_lists(rows, centroids, router(rows, _CHOICES), _SOAR_WEIGHT)
-        decoded = hasher.decoder_.decode(files.codes.read_rows(first, last))
-        return lists, entry_terms(rows, decoded, centroids[lists], hasher.metric_ == "ip"), squares
-
-    size = max(16, rows_within(_CACHED_BYTES, 4 * centroids.shape[1]))
-    for first, last in spans(stop, 2**17, start):
-        parts = zip(*(assigned(*span) for span in spans(last, size, first)), strict=True)
-        for file, values in zip(target, parts, strict=True):
-            output.write(file, first, np.concatenate(values))
-
-
-def _list_sums(lists: np.ndarray, n_lists: int, values: np.ndarray | None = None) -> np.ndarray:
-    """Of the entries' values, or else their number, in each list."""
-    sums = np.zeros(n_lists)
-    for run in (slice(*span) for span in spans(len(lists), 2**18)):
-        sums += np.bincount(
-            lists[run].ravel(), None if values is None else values[run].ravel(), n_lists
+    entries = returnable_zeros((count, LISTS_A_ROW, target.entries.records.shape[1]), np.uint32)
+    squares, places = np.empty((count, LISTS_A_ROW), np.float32), np.empty((count, 2), np.uint32)
+    places[:, 1] = np.arange(start, stop)
+    entries[..., _PLACE] = places[:, 1:]
+    quantised, words = files.quantised.values.read()[start:stop], codes.read()[start:stop]
+    for span in spans(count, max(16, rows_within(CACHED_BYTES, 4 * files.width))):
+        own = slice(*span)
+        rows, places[own, 0] = (
+            rounded_vectors(quantised[own], files.width),
+            numbers_of(quantised[own]),
         )
-    return sums
-
-
-def _deal_entries(
-    assignment: _Assignment, target: InvertedLists[ArrayFile], threads: int, output: Output
-) -> None:
-    lists, squares, (n_lists,) = (
-        assignment.lists.read(),
-        assignment.squares.read(),
-        target.sizes.shape,
+        lists, squares[own] = choose_two_lists(
+            rows, centroids, router(rows, _CHOICES), _SOAR_WEIGHT
+        )
+        decoded = hasher.decoder_.decode(words[own].view(np.uint8))
+        entries[own, :, _TERMS] = entry_terms(
+            rows, decoded, centroids[lists], hasher.metric_ == "ip"
+        )
+        entries[own, :, _LIST], entries[own, :, _CODE] = lists, words[own, None]
+    output.write(target.place_lists, start, entries[..., _LIST])
+    output.write(target.squares, start, squares)
+    target.places.write(output, start, places[:, 0] // target.places.run_size, places)
+    entries = entries.reshape(-1, entries.shape[2])
+    target.entries.write(
+        output, LISTS_A_ROW * start, entries[:, _LIST] // target.bucket_lists, entries
     )
-    sizes, n_own = _list_sums(lists, n_lists), _list_sums(lists[:, 0], n_lists)
-    output.write(target.sizes, 0, sizes)
-    of_all = _list_sums(lists, n_lists, squares) / sizes.clip(1)
-    of_own = _list_sums(lists[:, 0], n_lists, squares[:, 0]) / n_own.clip(1)
-    output.write(target.radii, 0, np.sqrt(np.where(n_own > 0, of_own, of_all)))
-    slots = deal_slots(lists.reshape(-1), list_starts(sizes)).reshape(lists.shape)
-    output.write(target.row_slots, 0, slots)
-    entry_rows = np.full(target.entry_rows.shape, NO_ROW)
-    for first, last in spans(len(slots), 2**18):
-        entry_rows[slots[first:last]] = np.arange(first, last)[:, None]
-    output.write(target.entry_rows, 0, entry_rows)
+
+
+def _write_places(
+    places: Shuffle, target: ArrayFile, start: int, stop: int, output: Output
+) -> None:
+    row_places, bucket = np.empty(stop - start, np.uint32), start // places.run_size
+    for pairs in places.batches(bucket, bucket + 1):
+        row_places[pairs[:, 0] - start] = pairs[:, 1]
+    output.write(target, start, row_places)
+
+
+def _measure_lists(assignment: _Assignment, n_lists: int) -> tuple[np.ndarray, np.ndarray]:
+    """Their sizes and radii. A list that is no row's first takes its radius from the others."""
+    counts, sums = np.zeros((2, LISTS_A_ROW, n_lists))
+    for span in spans(assignment.squares.shape[0], 2**19):
+        lists, squares = (
+            assignment.place_lists.read_rows(*span),
+            assignment.squares.read_rows(*span),
+        )
+        for turn in range(LISTS_A_ROW):
+            counts[turn] += np.bincount(lists[:, turn], None, n_lists)
+            sums[turn] += np.bincount(lists[:, turn], squares[:, turn], n_lists)
+    return counts.sum(axis=0), np.sqrt(np.where(counts[0] > 0, *(sums / counts.clip(1))))
 
 
 def _write_blocks(
-    codes: ArrayFile,
-    terms: ArrayFile,
-    lists: InvertedLists[ArrayFile],
-    start: int,
-    stop: int,
-    output: Output,
+    assignment: _Assignment, lists: InvertedLists[ArrayFile], start: int, stop: int, output: Output
 ) -> None:
-    packed, row_terms, row_slots = codes.read(), terms.read(), lists.row_slots.read()
-
-    def filled(first: int, last: int) -> np.ndarray:
-        rows = lists.entry_rows.read_rows(first * LANES, last * LANES)
-        slots = np.flatnonzero(rows != NO_ROW).astype(np.uint32)
-        rows = rows[slots]
-        is_second = row_slots[rows, 1] == slots + first * LANES
-        blocks = empty_blocks(last - first, lists.blocks.shape[1] // LANES)
+    starts, size = list_starts(lists.sizes.read()).astype(np.int64), assignment.bucket_lists
+    first, last = (starts.searchsorted([start, stop - 1], "right") - 1) // size
+    cursors = (starts - start) * LANES
+    blocks = empty_blocks(stop - start, lists.blocks.shape[1] // LANES)
+    places = np.full(len(blocks) * LANES, NO_ROW)
+    for entries in assignment.entries.batches(first, last + 1):
+        slots = deal_slots(entries[:, _LIST].copy(), cursors)
+        is_own = (slots >= 0) & (slots < len(places))
+        entries, slots = entries.compress(is_own, axis=0), slots[is_own].astype(np.uint32)
+        places[slots] = entries[:, _PLACE]
         fill_entries(
-            blocks, slots, packed.take(rows, axis=0), row_terms[rows, is_second.view(np.int8)]
+            blocks, slots, entries[:, _CODE].copy().view(np.uint8), entries[:, _TERMS].copy()
         )
-        return blocks
-
-    fill_rows(filled, lists.blocks, start, stop, output)
+    output.write(lists.blocks, start, blocks)
+    output.write(lists.entry_places, start * LANES, places)

@@ -1,17 +1,17 @@
-"""Runs the stages of an inverted file in order. Each reads what the earlier ones wrote."""
+"""Runs the stages of an inverted file in order. Each reads what the earlier ones wrote.
 
-from functools import partial
+No stage holds more than a share of the rows, and each is many tasks.
+"""
 
-import numpy as np
-
-from hashindex.hashers.decoder import Decoder
 from hashindex.kernels.vectors.quantised import quantise
-from hashindex.store.arrays.inverted_file import LEAST_ROWS
+from hashindex.runtime.memory import rows_within
+from hashindex.runtime.threads import spans
 from hashindex.store.arrays.quantised import QuantisedRows
-from hashindex.store.files import ArrayFile
+from hashindex.store.files import BATCH_BYTES
 from hashindex.writing.ivf.calibration import calibrate
+from hashindex.writing.ivf.centroids import refine
 from hashindex.writing.ivf.clustering import cluster
-from hashindex.writing.ivf.files import FILLING_BYTES, Files, fill_rows, row_tasks
+from hashindex.writing.ivf.files import Files
 from hashindex.writing.ivf.linking import link
 from hashindex.writing.ivf.listing import fill_lists
 from hashindex.writing.new_segment import NewSegment
@@ -19,15 +19,17 @@ from hashindex.writing.new_segment import NewSegment
 
 def index_vectors(segment: NewSegment) -> None:
     assert segment.vectors
-    vectors, hasher = segment.vectors.values, segment.hasher
-    quantised = QuantisedRows.declare(segment.draft.create, segment.manifest, segment.n_rows).values
-    work = partial(fill_rows, partial(_quantised_rows, hasher.decoder_, vectors), quantised)
-    segment.run("quantising", row_tasks(work, vectors, FILLING_BYTES))
-    if segment.n_rows >= LEAST_ROWS:
-        files = Files(hasher, vectors, quantised, segment.codes.packed)
-        files = fill_lists(segment, files, cluster(segment, files))
-        calibrate(segment, link(segment, files))
+    quantised = QuantisedRows.declare(segment.draft.create, segment.manifest, segment.n_rows)
+    files = Files(segment.hasher, segment.vectors.values, segment.codes.packed, quantised)
+    if quantised.row_places is None:
+        _quantise_in_order(segment, files)
+        return
+    clustering, codes = cluster(segment, files)
+    files = fill_lists(segment, files, refine(segment, files, clustering), codes)
+    calibrate(segment, link(segment, files))
 
 
-def _quantised_rows(decoder: Decoder, vectors: ArrayFile, start: int, stop: int) -> np.ndarray:
-    return quantise(decoder.standardise(np.asarray(vectors.read_rows(start, stop), np.float32)))
+def _quantise_in_order(segment: NewSegment, files: Files) -> None:
+    for start, stop in spans(files.n_rows, rows_within(BATCH_BYTES, 4 * files.width)):
+        rows = files.standardised(files.vectors.read_rows(start, stop))
+        segment.draft.write(files.quantised.values, start, quantise(rows, start))
