@@ -2,12 +2,12 @@
 
 import numpy as np
 
-_BLOCK_ROWS = 16_384
+_BLOCK_ROWS = 4_096
 _TIE = 1e-6  # of a distance; float32 cannot tell closer ones apart
 
 
-def _prepared(vectors, metric):
-    vectors = np.asarray(vectors, np.float64)
+def _prepared(vectors, metric, dtype=np.float64):
+    vectors = np.asarray(vectors, dtype)
     if metric == "cosine":
         return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors
@@ -19,14 +19,16 @@ def _distances(queries, found, metric):
     return -(queries * found).sum(2) if metric == "ip" else ((queries - found) ** 2).sum(2)
 
 
-def true_neighbors(rows, numbers, queries, k, metric):
+def true_neighbors(rows, numbers, queries, k, metric, dtype=np.float64):
     """The k of the rows with these `numbers` that are nearest to each query, in no order."""
-    queries = _prepared(queries, metric)
-    keys, best = np.empty((len(queries), 0)), np.empty((len(queries), 0), int)
+    queries = -_prepared(queries, metric, dtype)
+    keys, best = np.empty((len(queries), 0), dtype), np.empty((len(queries), 0), int)
     for start in range(0, len(numbers), _BLOCK_ROWS):
-        own = numbers[start : start + _BLOCK_ROWS]
-        block = _prepared(rows[own], metric)
-        more = -queries @ block.T + (metric == "l2") * (block * block).sum(1) / 2
+        own = np.asarray(numbers[start : start + _BLOCK_ROWS])
+        block = _prepared(rows[own], metric, dtype)
+        more = queries @ block.T
+        if metric == "l2":
+            more += (block * block).sum(1) / 2
         if keys.shape[1] == k:
             is_useful = (more < keys.max(1, keepdims=True)).any(0)
             more, own = more[:, is_useful], own[is_useful]

@@ -25,9 +25,9 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import hashindex as hi
 from benchmarks.features.data import ATTRIBUTES, DIMENSIONS, Collection
+from benchmarks.memory import watched
 from benchmarks.report import hardware, table, write_section
 from benchmarks.speed.commands import HASHINDEX
-from benchmarks.speed.scale import watched
 from benchmarks.timing import digits, duration, fastest
 from hashindex.export import delimited
 from hashindex.hashers.registry import METHODS

@@ -10,10 +10,12 @@ from benchmarks.neighbors.workloads import index_of, workloads_of
 from benchmarks.report import table
 from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.lanes import FAR, LANES
+from hashindex.kernels.vectors.layout import NO_ROW
 from hashindex.search.vectors.exact import no_hits
 from hashindex.search.vectors.lists import NO_LISTS, PlannedSearch
 from hashindex.search.vectors.plan import SegmentPlanner
 from hashindex.search.vectors.workspace import MOST_QUERIES
+from hashindex.store import masks
 
 SETS = ("phrases", "glove", "cifar-gist", "fashion-mnist")
 _CONFIDENCES = np.arange(0.1, 1, 0.025)
@@ -26,7 +28,14 @@ def _without_links(search, file):
 
 def _with_one_list(search, file):
     """A list's own rows, repacked, so that it is as short as it would have been."""
-    search.pack(np.arange(len(file.lists.row_slots), dtype=np.uint32), file.lists.row_slots[:, :1])
+    lists, first = search.lists, file.lists.place_lists[:, 0]
+    slot_lists = np.arange(len(lists.sizes)).repeat(np.diff(lists.starts) * LANES)
+    places = np.where(
+        first.take(lists.entry_places, mode="clip") == slot_lists, lists.entry_places, NO_ROW
+    )
+    search.allowed_sizes = np.bincount(first, minlength=len(lists.sizes))
+    search.lists = lists._replace(entry_places=places, allowed=masks.full_mask(len(first)))
+    search.repack()
 
 
 def _with_one_error(search, file):

@@ -1,15 +1,13 @@
 """Time and peak private memory as the input grows. Builds run as commands, in their own process."""
 
 import shutil
-import subprocess
 import sys
-import time
 
 import numpy as np
-import psutil
 import zarr
 
 import hashindex as hi
+from benchmarks.memory import watched
 from benchmarks.report import table
 from benchmarks.speed import peers
 from benchmarks.speed.commands import HASHINDEX
@@ -45,19 +43,6 @@ def prepare():
             picks = (pool[rng.integers(len(pool), size=stop - start)] for pool in (centres, noise))
             array[start:stop] = np.add(*picks)
         draft.rename(VECTORS)
-
-
-def watched(*command):
-    """The seconds that a command takes, and the peak of its resident memory that is not shared."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        memory = process.memory_info()
-        peak = max(peak, memory.rss - memory.shared)
-        time.sleep(0.005)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak
 
 
 def _memory(peak, budget):

@@ -19,14 +19,14 @@ def default_method(metric: str | None, stores_vectors: bool) -> str:
 
 def shortlist_bits(source: Source, unit: bool) -> int:
     """A code length for a recall target: longer ones slow the scan, and shorter ones the rest."""
-    wanted = min(_USUAL_BITS, 2.5 * source.width)
+    wanted = min(_USUAL_BITS, 2.5 * source.width, 64 + source.width)
     if source.width > _USUAL_BITS and source.n_rows:
         from hashindex.learning.code_length import bits_to_describe
 
         count = min(source.n_rows, _SAMPLE_ROWS, rows_within(_SAMPLE_BYTES, 4 * source.width))
         rows = source.take(np.arange(count) * source.n_rows // count, _SAMPLE_BYTES)
         wanted = min(max(wanted, bits_to_describe(rows, unit)), _MOST_BITS)
-    return 64 * max(1, round(wanted / 64))
+    return 32 * max(2, round(wanted / 32))
 
 
 def hasher_for_build(

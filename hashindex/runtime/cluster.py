@@ -132,9 +132,11 @@ class Workers:
         return result
 
 
-def run_on[T](executor: Any, tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T]:
+def run_on[T](
+    executor: Any, tasks: Iterable[Callable[[], T]], threads: int, window: int = 0
+) -> Generator[T]:
     """As `run_tasks`, but on the executor if there is one, which sets its own pace."""
-    return run_tasks(tasks, threads) if executor is None else Workers(executor).run(tasks)
+    return run_tasks(tasks, threads, window) if executor is None else Workers(executor).run(tasks)
 
 
 def connect(address: str) -> Any:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import pairwise
 
@@ -40,8 +40,10 @@ def thread_count(threads: int | None) -> int:
     return min(usable_processors(), _MAX_POOL_THREADS)
 
 
-def run_tasks[T](tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T]:
+def run_tasks[T](tasks: Iterable[Callable[[], T]], threads: int, window: int = 0) -> Generator[T]:
     """Yield the tasks' results in order, with at most `threads` tasks under way.
+
+    Threads go on past a slow task until `window` results are outstanding.
 
     No task is still running when the iterator ends, however it ends, so the caller may then remove
     the files that tasks write. If it ends early, they stop at their next span.
@@ -54,8 +56,14 @@ def run_tasks[T](tasks: Iterable[Callable[[], T]], threads: int) -> Generator[T]
     try:
         for task in tasks:
             pending.append(_submit(partial(run_until, abandoned, task)))
-            if len(pending) == threads:
-                yield _next_result(pending)
+            while len(pending) >= threads:
+                running = [future for future in pending if not future.done()]
+                if len(pending) >= window or pending[0].done():
+                    yield _next_result(pending)
+                elif len(running) >= threads:
+                    wait(running, return_when=FIRST_COMPLETED)
+                else:
+                    break
         while pending:
             yield _next_result(pending)
     finally:

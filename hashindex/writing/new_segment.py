@@ -20,6 +20,8 @@ from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows, Rows
 from hashindex.writing.tasks import Task, performance_of
 
+_TASKS_AHEAD = 4  # for each thread, since tasks differ in length and their results are small
+
 
 class NewSegment:
     """The groups whose shapes follow from the rows are made here. A stage makes any other."""
@@ -79,7 +81,9 @@ class NewSegment:
             threads = min(threads, resources.threads_within(max(task.n_bytes for task in tasks)))
         works = map(performance_of, left.values())
         # Closing waits for the running tasks, before their files are removed.
-        with closing(run_on(resources.executor, works, threads)) as outcomes:
+        with closing(
+            run_on(resources.executor, works, threads, _TASKS_AHEAD * threads)
+        ) as outcomes:
             for (name, task), (result, receipts) in zip(left.items(), outcomes, strict=True):
                 self.draft.accept(receipts)
                 journal.finish(name, result, receipts)

@@ -94,7 +94,10 @@ class Effort(NamedTuple):
     room: int  # for measured rows; four times as many entries can be kept
     must_finish: int  # whether a query that runs out of rounds or room gets no hits
     usual_remoteness: float  # of held-out rows
-    wanted: Numbers  # in a calibration, the true neighbours; the search stops when it has them all
+    # In a calibration, the true neighbours; the search stops when it has them all.
+    wanted: Numbers = np.empty(0, np.uint32)
+    # For each query of a search of one round, any lists that were chosen for it earlier.
+    given_lists: NumberRows = np.empty((0, 0), np.uint32)
 
 
 class Search(NamedTuple):

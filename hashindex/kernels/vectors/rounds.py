@@ -25,7 +25,7 @@ from hashindex.kernels.vectors.distances import INNER_PRODUCT
 from hashindex.kernels.vectors.lanes import LANES, filled, if_at_most, lane_min, lesser, load
 from hashindex.kernels.vectors.layout import Lists, Search, Workspace
 from hashindex.kernels.vectors.measuring import keep_nearest, key_of, take_query
-from hashindex.kernels.vectors.routing import list_at, next_lists, start_routing
+from hashindex.kernels.vectors.routing import list_at, make_tables, next_lists, take_lists
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least
 
 GROWTH = 2
@@ -90,18 +90,22 @@ def _penalty(search: Search, work: Workspace) -> float:
 
 
 @subroutine(inline=False)
-def _run_rounds(search: Search, work: Workspace, bound: float) -> bool:
+def _run_rounds(search: Search, work: Workspace, query: int, bound: float) -> bool:
     """Whether the confidence was reached, or every wanted row was measured."""
     rows, routes, lists, effort = search.rows, search.routes, search.lists, search.effort
     state, n_probed, probes = work.state[0], 0, effort.first_probes
-    start_routing(rows, routes, work)
+    make_tables(rows, routes, work)
     state.n_measured = state.n_kept = state.radius_sum = state.n_entries = 0
     state.bound, state.nearest, penalty = bound, NO_BOUND, 0.0
     for turn in range(effort.n_rounds):
         work.confidences[turn] = np.inf
         margin = np.float32(_MARGIN + _MARGIN_A_ROUND * turn)
         beam = int(effort.depth * (_BEAM + _BEAM_A_ROUND * turn))
-        count, following = next_lists(rows, routes, work, n_probed, max(1, int(probes) - n_probed))
+        if len(effort.given_lists):
+            count, following = take_lists(rows, routes, work, effort.given_lists[query]), NO_BOUND
+        else:
+            count = max(1, int(probes) - n_probed)
+            count, following = next_lists(rows, routes, work, n_probed, count)
         n_probed, probes = n_probed + count, min(probes * GROWTH, len(routes.shifts))
         has_room = scan_lists(rows, lists, work, count, margin, 4 * effort.room)
         has_room &= measure_candidates(rows, lists, work, effort.depth, margin, beam, effort.room)
@@ -147,7 +151,7 @@ def search_lists(
         if search.rows.metric != INNER_PRODUCT and bound < NO_BOUND:
             # Keys and estimates count the squares of the rounded query, and the bound does not.
             bound += 2 * np.sqrt(bound) * work.state[0].error * doubt
-        is_finished = _run_rounds(search, work, np.float32(bound))
+        is_finished = _run_rounds(search, work, query, np.float32(bound))
         count = work.state[0].n_measured
         if is_finished or not search.effort.must_finish:
             keep_nearest(search.rows, work, count, doubt, distances[query], positions[query])
@@ -167,7 +171,7 @@ def nearest_lists(
     search, work = _search_in(search_words), _workspace_in(work_words)
     for query in range(len(queries)):
         take_query(queries[query], search.rows, work)
-        start_routing(search.rows, search.routes, work)
+        make_tables(search.rows, search.routes, work)
         count, _ = next_lists(search.rows, search.routes, work, 0, chosen.shape[1])
         for slot in range(chosen.shape[1]):
             chosen[query, slot] = list_at(work, work.picked[min(slot, count - 1)])

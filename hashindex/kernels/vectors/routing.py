@@ -66,8 +66,8 @@ def allowance(misses: np.ndarray, least_noise: float, margin: float) -> Any:
 
 
 @subroutine(fastmath={"reassoc", "contract"}, inline=False)
-def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
-    """Make the query's tables, and estimate the key of every group."""
+def make_tables(rows: Rows, routes: Routes, work: Workspace) -> None:
+    """Make the query's tables, and forget what the last query's estimates missed by."""
     state, n_bits, width = work.state[0], len(routes.directions), len(rows.mean)
     weights, order, step = work.weights, work.picked, state.step
     for bit in range(n_bits):
@@ -88,14 +88,17 @@ def start_routing(rows: Rows, routes: Routes, work: Workspace) -> None:
     state.least_noise = 2 / np.sqrt(width)
     for misses in (state.row_misses, state.list_misses):
         misses[0], misses[1], misses[2] = _PRIOR_CHECKS, 0, _PRIOR_CHECKS * 4 / width
-    doubt = np.sqrt(state.squares) * state.least_noise
-    for block in range(len(routes.group_blocks)):
-        keys, _, errors = score_block(
-            routes.group_blocks, block, block + 1, work.tables, unit, state.base
-        )
+    state.n_opened = state.n_refined = 0
+
+
+@subroutine
+def _estimate_groups(routes: Routes, work: Workspace) -> None:
+    state, blocks = work.state[0], routes.group_blocks
+    doubt, unit, base = np.sqrt(state.squares) * state.least_noise, state.unit, state.base
+    for block in range(len(blocks)):
+        keys, _, errors = score_block(blocks, block, block + 1, work.tables, unit, base)
         shifts = load(routes.group_shifts, block * LANES)
         store(work.closed, block * LANES, keys - errors * doubt + shifts)
-    state.n_opened = state.n_refined = 0
 
 
 @subroutine
@@ -149,6 +152,18 @@ def _refine_centroids(rows: Rows, routes: Routes, work: Workspace, count: int) -
     state.n_refined += n_fresh
 
 
+@subroutine
+def take_lists(rows: Rows, routes: Routes, work: Workspace, numbers: np.ndarray) -> int:
+    """Put the slots of some lists in `picked`, as if they had been chosen. Returns their number."""
+    for item, number in enumerate(numbers):
+        work.picked[item] = number
+    measure_keys(routes.centroids, work.picked, len(numbers), rows, work, work.values, work.others)
+    for item, number in enumerate(numbers):
+        work.opened[item], work.picked[item] = number // LANES, item * LANES + number % LANES
+        work.list_keys[work.picked[item]] = work.values[item]
+    return len(numbers)
+
+
 @subroutine(inline=False)
 def next_lists(
     rows: Rows, routes: Routes, work: Workspace, n_probed: int, count: int
@@ -158,6 +173,8 @@ def next_lists(
     Returns their number, and the shifted key of the nearest list that then still waits, or FAR.
     """
     state, total = work.state[0], n_probed + count
+    if not state.n_opened:
+        _estimate_groups(routes, work)
     n_groups = int(_SPARE_GROUPS * np.sqrt(total)) + total - state.n_opened
     if n_groups > 0:
         _open_groups(rows, routes, work, n_groups)

@@ -97,8 +97,7 @@ class ListSearch:
         # A query that half of the lists would not satisfy is one that the codes do not serve.
         n_rounds = min(MOST_ROUNDS, max(1, math.ceil(math.log(n_lists / 2 / probes, GROWTH))))
         room = max(min(len(self._stored.blocks), _MOST_ROOM), _LEAST_ROOM, 64 * depth)
-        usual, none_wanted = self.usual_remoteness, NO_LISTS.entry_places
-        return Effort(depth, probes, confidence, n_rounds, room, True, usual, none_wanted)
+        return Effort(depth, probes, confidence, n_rounds, room, True, self.usual_remoteness)
 
     def repack(self) -> None:
         """Copy the allowed entries into lists of their own, which give the same hits sooner."""

@@ -39,7 +39,7 @@ class Router:
         rows = measurable_rows(decoder, centroids.quantised, np.empty((0, width), np.float32))
         rows = rows._replace(metric=L2, mean=np.zeros(width), scale=1.0)
         routes = routes_to(centroids, decoder, is_real, np.zeros(len(is_real)))
-        effort = Effort(0, 0.0, 0.0, 0, 0, False, 0.0, NO_LISTS.entry_places)
+        effort = Effort(0, 0.0, 0.0, 0, 0, False, 0.0)
         self._bundle = Bundle(Search(rows, routes, NO_LISTS, effort))
         self._sizes = Sizes(width, 0, 0, n_bits=len(routes.directions), n_lists=len(is_real))
 

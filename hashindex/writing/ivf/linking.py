@@ -26,19 +26,19 @@ from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.shuffle import Shuffle
 
 _NEIGHBORS = LINKS_A_ROW // 2
-_PROBES = 8
 _ROOM = 2_048  # so that a mass of equal rows costs little more than others
 _RANK_BANDS = ((0, 2), (2, 4), (4, _NEIGHBORS))  # nearer rows get the free links first
 _ROW_BYTES = 24 * _NEIGHBORS  # of a row's records, and of what sorts them
 
 
-def link(segment: NewSegment, files: Files) -> Files:
+def link(segment: NewSegment, files: Files, near_lists: ArrayFile) -> Files:
     draft, n_rows, size = segment.draft, files.n_rows, files.run_rows(_ROW_BYTES)
     runs = list(spans(n_rows, size))
     # A record is where a link leads, and then its rank with where it leads from.
     found = Shuffle.create(draft, "links", (_NEIGHBORS * n_rows, 2), _NEIGHBORS * size, len(runs))
-    work = partial(_find_neighbors, files, found)
+    work = partial(_find_neighbors, files, near_lists, found)
     segment.run("linking", span_tasks(work, runs, _ROW_BYTES * size, maps_files=True))
+    segment.release(near_lists)
     links = Links.declare(draft.create, n_rows)
     segment.run(
         "joining", span_tasks(partial(_join_links, found, links.places), runs, _ROW_BYTES * size)
@@ -47,15 +47,23 @@ def link(segment: NewSegment, files: Files) -> Files:
     return replace(files, links=links)
 
 
-def _find_neighbors(files: Files, target: Shuffle, start: int, stop: int, output: Output) -> None:
+def _find_neighbors(
+    files: Files, near_lists: ArrayFile, target: Shuffle, start: int, stop: int, output: Output
+) -> None:
     search, space = files.search(), files.hasher.decoder_.space
-    search.rows = without_vectors(search.rows)
+    search.rows, n_probes = without_vectors(search.rows), near_lists.shape[1]
     effort = search.effort(_NEIGHBORS + 1, -np.inf)
-    effort = effort._replace(first_probes=float(_PROBES), n_rounds=1, room=_ROOM, must_finish=False)
+    effort = effort._replace(
+        first_probes=float(n_probes), n_rounds=1, room=_ROOM, must_finish=False
+    )
+    given = np.empty((MOST_QUERIES, n_probes), np.uint32)
+    if files.hasher.metric_ != "ip":  # where the greatest products lie in other lists
+        effort = effort._replace(given_lists=given)
     planned = PlannedSearch(search, effort)
     found = returnable_zeros((stop - start, _NEIGHBORS, 2), np.uint32)
     for first, last in spans(stop, MOST_QUERIES, start):
         keys, hits = no_hits(last - first, _NEIGHBORS + 1)
+        given[: last - first] = near_lists.read_rows(first, last)
         planned.run(read_only(space.restore(files.rounded(first, last))), keys, hits, False)
         own, places = found[first - start : last - start], np.arange(first, last)[:, None]
         own[..., 0] = without_self(hits, hits == places)  # −1 becomes NO_ROW

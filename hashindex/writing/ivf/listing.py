@@ -27,13 +27,14 @@ from hashindex.writing.ivf.files import CACHED_BYTES, Files, mapped, span_tasks
 from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.shuffle import MOST_BUCKETS, Shuffle, rows_of_run
 
-_CHOICES = 6  # of lists, for each row
+_CHOICES = 8  # of lists, for each row
 _SOAR_WEIGHT = 1.5
 _LIST, _PLACE, _TERMS, _CODE = 0, 1, slice(2, 4), slice(4, None)  # the words of an entry's record
 _BUCKETS_A_TASK = 4  # a task also reads the rest of the buckets at its two ends
 
 
 class _Assignment(NamedTuple):
+    choices: ArrayFile  # [place, choice]
     place_lists: ArrayFile
     squares: ArrayFile  # [place, 2]: the squared distances to those lists' centroids
     entries: Shuffle
@@ -43,8 +44,8 @@ class _Assignment(NamedTuple):
 
 def fill_lists(
     segment: NewSegment, files: Files, clustering: Clustering, codes: ArrayFile
-) -> Files:
-    """`codes` are by place."""
+) -> tuple[Files, ArrayFile]:
+    """`codes` are by place. Also returns the lists that lie nearest to each place's row."""
     draft, n_rows, (n_lists,) = segment.draft, files.n_rows, clustering.is_real.shape
     by_product = files.hasher.metric_ == "ip"
     centroids = write_centroids(segment, clustering, draft.create, by_product)
@@ -54,6 +55,7 @@ def fill_lists(
     n_runs = -(-n_rows // size)
     bucket_lists = -(-n_lists // min(MOST_BUCKETS, _BUCKETS_A_TASK * n_runs))
     assignment = _Assignment(
+        draft.scratch("choices", "uint32", (n_rows, _CHOICES)),
         InvertedLists.declare_place_lists(draft.create, n_rows),
         draft.scratch("squares", "float32", (n_rows, LISTS_A_ROW)),
         Shuffle.create(
@@ -63,7 +65,7 @@ def fill_lists(
         Shuffle.create(draft, "places", (n_rows, 2), size, n_runs),
     )
     work = partial(_assign_rows, files, clustering, routing, codes, assignment)
-    segment.run("assigning", span_tasks(work, spans(n_rows, size), (row_bytes + 64) * size, True))
+    segment.run("assigning", span_tasks(work, spans(n_rows, size), (row_bytes + 96) * size, True))
     segment.release(codes)
     work = partial(_write_places, assignment.places, files.quantised.row_places)
     segment.run("numbering", span_tasks(work, spans(n_rows, size), 4 * size))
@@ -76,7 +78,7 @@ def fill_lists(
     work = partial(_write_blocks, assignment, lists)
     segment.run("listing", span_tasks(work, spans(n_blocks, size), block_bytes * size))
     segment.release(assignment.entries.records, assignment.places.records)
-    return replace(files, centroids=centroids, lists=lists)
+    return replace(files, centroids=centroids, lists=lists), assignment.choices
 
 
 def _assign_rows(
@@ -93,6 +95,7 @@ def _assign_rows(
     router = Router(mapped(routing), clustering.is_real.read(), hasher)
     entries = returnable_zeros((count, LISTS_A_ROW, target.entries.records.shape[1]), np.uint32)
     squares, places = np.empty((count, LISTS_A_ROW), np.float32), np.empty((count, 2), np.uint32)
+    choices = np.empty((count, _CHOICES), np.uint32)
     places[:, 1] = np.arange(start, stop)
     entries[..., _PLACE] = places[:, 1:]
     quantised, words = files.quantised.values.read()[start:stop], codes.read()[start:stop]
@@ -102,15 +105,15 @@ def _assign_rows(
             rounded_vectors(quantised[own], files.width),
             numbers_of(quantised[own]),
         )
-        lists, squares[own] = choose_two_lists(
-            rows, centroids, router(rows, _CHOICES), _SOAR_WEIGHT
-        )
+        choices[own] = near = router(rows, _CHOICES)
+        lists, squares[own] = choose_two_lists(rows, centroids, near, _SOAR_WEIGHT)
         decoded = hasher.decoder_.decode(words[own].view(np.uint8))
         entries[own, :, _TERMS] = entry_terms(
             rows, decoded, centroids[lists], hasher.metric_ == "ip"
         )
         entries[own, :, _LIST], entries[own, :, _CODE] = lists, words[own, None]
     output.write(target.place_lists, start, entries[..., _LIST])
+    output.write(target.choices, start, choices)
     output.write(target.squares, start, squares)
     target.places.write(output, start, places[:, 0] // target.places.run_size, places)
     entries = entries.reshape(-1, entries.shape[2])

@@ -25,8 +25,8 @@ def index_vectors(segment: NewSegment) -> None:
         _quantise_in_order(segment, files)
         return
     clustering, codes = cluster(segment, files)
-    files = fill_lists(segment, files, refine(segment, files, clustering), codes)
-    calibrate(segment, link(segment, files))
+    files, near_lists = fill_lists(segment, files, refine(segment, files, clustering), codes)
+    calibrate(segment, link(segment, files, near_lists))
 
 
 def _quantise_in_order(segment: NewSegment, files: Files) -> None:

@@ -1,0 +1,93 @@
+"""Lance's indexes of the same vectors, each at its quickest setting that reaches the recall."""
+
+import shutil
+from functools import partial
+
+import lance
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.disk.eviction import cold
+from benchmarks.disk.vectors import FOLDER, N_COLD, N_WARM, RECALL, K
+from benchmarks.timing import fastest, timed
+from hashindex.runtime.threads import spans
+
+PATH = FOLDER / "rows.lance"
+_PROBES = np.unique(np.geomspace(4, 1_024, 41).astype(int)).tolist()
+_REFINE_FACTORS = 2, 5, 10, 20
+
+
+def _indexes(case):
+    """Building one takes long, so a large case gets only the kind that has led on the others."""
+    count = int(case.n_rows**0.5)
+    yield f"IVF_RQ, {count:,} partitions", {"index_type": "IVF_RQ", "num_partitions": count}
+    if not case.is_generated:
+        yield (
+            f"IVF_RQ, {4 * count:,} partitions",
+            {"index_type": "IVF_RQ", "num_partitions": 4 * count},
+        )
+        options = {"num_partitions": count, "num_sub_vectors": case.width // 8}
+        yield f"IVF_PQ, {count:,} partitions", {"index_type": "IVF_PQ"} | options
+
+
+def _write_rows(case):
+    rows, dtype = case.rows(), np.float16 if case.is_generated else np.float32
+    schema = pa.schema({"vector": pa.list_(pa.from_numpy_dtype(dtype), case.width)})
+
+    def batch(span):
+        values = np.asarray(rows[np.arange(*span)], np.float32)
+        values /= np.linalg.norm(values, axis=1, keepdims=True)
+        column = pa.FixedSizeListArray.from_arrays(values.astype(dtype).ravel(), case.width)
+        return pa.record_batch([column], schema)
+
+    batches = pa.RecordBatchReader.from_batches(schema, map(batch, spans(case.n_rows, 2**16)))
+    # In one file a row's address is its number, so no column of ids has to be read.
+    return lance.write_dataset(batches, PATH, mode="overwrite", max_rows_per_file=case.n_rows)
+
+
+def _search(dataset, probes, factor, query):
+    nearest = {"column": "vector", "q": query, "k": K, "nprobes": probes, "refine_factor": factor}
+    return dataset.to_table(["_distance"], nearest=nearest, with_row_id=True)["_rowid"].to_numpy()
+
+
+def _open_search(probes, factor):
+    return partial(_search, lance.dataset(PATH), probes, factor)
+
+
+def _settings(case, queries):
+    """For each refine factor, the fewest probes that reach the recall, if that saves a tenth."""
+    dataset, stop = lance.dataset(PATH), len(_PROBES)
+
+    def recall(probes, factor):
+        return case.recall(np.array([_search(dataset, probes, factor, each) for each in queries]))
+
+    for factor in _REFINE_FACTORS:
+        low, high, reached = 0, stop, None
+        while low < high:
+            middle = (low + high) // 2
+            if (found := recall(_PROBES[middle], factor)) >= RECALL:
+                high, reached = middle, found
+            else:
+                low = middle + 1
+        if reached:
+            yield _PROBES[stop := high], factor, reached
+
+
+def measure(case):
+    shutil.rmtree(PATH, ignore_errors=True)
+    dataset, queries, results = _write_rows(case), case.queries()[:N_WARM], []
+    queries /= np.linalg.norm(queries, axis=1, keepdims=True)
+    for name, options in _indexes(case):
+        seconds, _ = timed(dataset.create_index, "vector", metric="l2", replace=True, **options)
+        for probes, factor, recall in list(_settings(case, queries)):
+            search = _open_search(probes, factor)
+            warm = fastest(lambda search=search: list(map(search, queries)))[0] / len(queries)
+            opening = partial(_open_search, probes, factor)
+            results.append(
+                {"index": name, "probes": probes, "refine_factor": factor, "recall": recall}
+                | {"build_seconds": seconds, "warm_seconds": warm}
+                | cold(PATH, opening, queries[: N_COLD + 1])
+            )
+            print(results[-1], flush=True)
+    shutil.rmtree(PATH)
+    return min(results, key=lambda each: each["cold_seconds"])
