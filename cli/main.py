@@ -13,6 +13,7 @@ import hashindex as hi
 from .add import add
 from .build import build
 from .compact import compact
+from .compile import compile_kernels
 from .delete import delete
 from .demo import demo
 from .duplicates import duplicates
@@ -108,7 +109,11 @@ class _Verbs(click.Group):
 )
 @click.version_option(hi.__version__, prog_name="hashindex")
 def main() -> None:
-    """Learn binary codes, index them on disk, and search them exactly by Hamming distance."""
+    """Find near neighbours among embeddings and perceptual hashes, in an index on disk.
+
+    It finds the true nearest vectors at a stated recall, and searches binary codes exactly by
+    Hamming distance. It also learns codes, filters by attributes, and finds duplicates.
+    """
 
 
 for verb in (
@@ -126,5 +131,6 @@ for verb in (
     encode,
     evaluate,
     demo,
+    compile_kernels,
 ):
     main.add_command(verb)

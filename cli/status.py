@@ -20,7 +20,10 @@ class _CompileNotice(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if not self.said:
             self.said = True
-            click.echo("Compiling kernels for this machine; later runs reuse them.", err=True)
+            from tqdm import tqdm  # which prints above a bar, and draws the bar again
+
+            notice = "Compiling kernels, once for this machine; `hashindex compile` does them all."
+            tqdm.write(notice, sys.stderr)
 
 
 @contextlib.contextmanager

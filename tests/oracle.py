@@ -107,9 +107,12 @@ def measured_distances(queries, rows, metric):
 
 
 def quantised_parts(rows, width):
-    """The whole numbers of quantised rows, and their steps, squared lengths and errors."""
-    terms = rows[:, -12:].copy().view(np.float32).astype(np.float64)
-    return rows[:, :width].astype(np.int64) - 128, *terms.T
+    """The whole numbers of quantised rows, and their steps, squared lengths, errors and rows."""
+    squares = rows[:, -12:-8].copy().view(np.float32).ravel().astype(np.float64)
+    halves = rows[:, -8:-4].copy().view(np.uint16).astype(np.uint32) << 16
+    errors, steps = halves.view(np.float32).T.astype(np.float64)
+    numbers = rows[:, -4:].copy().view(np.uint32).ravel()
+    return rows[:, :width].astype(np.int64) - 128, steps, squares, errors, numbers
 
 
 def block_entries(blocks):

@@ -23,7 +23,7 @@ LAYERS = [
     {"writing"},
     {"index"},
     {"api", "export"},
-    {"evaluation", "transformer"},
+    {"evaluation", "langchain", "transformer"},
     {"cli"},
 ]
 ROW = {name: row for row, names in enumerate(LAYERS) for name in names}

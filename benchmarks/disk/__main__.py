@@ -29,7 +29,7 @@ def _measure_lance(case):
 # Each one's work, and the bytes of disk that it needs.
 CASES = {
     **{
-        each.name: (partial(vectors.measure, each), each.n_rows * (6 * each.width + 10))
+        each.name: (partial(vectors.measure, each), each.n_rows * (3 * each.width + 310))
         for each in VECTORS
     },
     **{

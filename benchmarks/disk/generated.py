@@ -65,7 +65,7 @@ class RandomCodes(_Generated):
 
 
 class Embeddings(_Generated):
-    """Gaussian factors of falling variance, through a random layer of rectified units, and noise."""
+    """Gaussian factors of falling variance, through random rectified units, and noise."""
 
     def __init__(self, n_rows, width):
         super().__init__(n_rows, width, np.float32)

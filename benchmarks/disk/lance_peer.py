@@ -18,16 +18,13 @@ _REFINE_FACTORS = 2, 5, 10, 20
 
 
 def _indexes(case):
-    """Building one takes long, so a large case gets only the kind that has led on the others."""
+    """Building one takes long, so a large case gets only the kind that leads on the phrases."""
     count = int(case.n_rows**0.5)
-    yield f"IVF_RQ, {count:,} partitions", {"index_type": "IVF_RQ", "num_partitions": count}
-    if not case.is_generated:
-        yield (
-            f"IVF_RQ, {4 * count:,} partitions",
-            {"index_type": "IVF_RQ", "num_partitions": 4 * count},
-        )
-        options = {"num_partitions": count, "num_sub_vectors": case.width // 8}
-        yield f"IVF_PQ, {count:,} partitions", {"index_type": "IVF_PQ"} | options
+    by_pq = {"index_type": "IVF_PQ", "num_sub_vectors": case.width // 8}
+    kinds = [by_pq] if case.is_generated else [by_pq, {"index_type": "IVF_RQ"}]
+    for kind in kinds:
+        for each in [count] if case.is_generated else [count, 4 * count]:
+            yield f"{kind['index_type']}, {each:,} partitions", kind | {"num_partitions": each}
 
 
 def _write_rows(case):

@@ -160,6 +160,13 @@ def subroutine(
     )
 
 
+def cache_folder() -> Path | None:
+    """Where compiled kernels are kept, or None if no folder can be written."""
+    stored = _Cache(read_only)
+    is_kept = not isinstance(stored._impl.locator, _ReadOnlyLocator)
+    return Path(stored.cache_path).parent if is_kept else None
+
+
 def read_only(array: np.ndarray, dtype: Any = np.ndarray) -> np.ndarray:
     """A view. A kernel that gets mapped arrays gets all in this form, so that it compiles once."""
     view = array.view(dtype)

@@ -52,3 +52,18 @@ def test_a_failure_or_ctrl_c_stops_a_running_task_at_its_next_span(has_executor)
         assert not finished.is_set()
         later = [lambda: len(list(threads.spans(3, 1)))] * 4
         assert list(run_on(executor, later, 2)) == [3] * 4
+
+
+def test_threads_go_on_past_a_slow_task_as_far_as_the_window():
+    def task(number):
+        started.append(number)
+        if number == 0:
+            assert fifth.wait(30)
+            return list(started)
+        if number == 4:
+            fifth.set()
+        return number
+
+    started, fifth = [], threading.Event()
+    first, *others = threads.run_tasks((partial(task, n) for n in range(9)), 2, 5)
+    assert sorted(first) == [0, 1, 2, 3, 4] and others == list(range(1, 9))

@@ -103,7 +103,7 @@ def hashes(quick_path):
     return hi.build_from_codes(codes, quick_path / "hashes", **options)
 
 
-@pytest.mark.parametrize("array", ["codes", "planes", "table_rows", "ids", "attribute0"])
+@pytest.mark.parametrize("array", ["codes", "planes", "table_packed_rows", "ids", "attribute0"])
 @pytest.mark.parametrize("pool", [nullcontext, ThreadPoolExecutor])
 def test_duplicates_refuse_damage_in_what_they_read(hashes, array, pool):
     with pool() as executor:

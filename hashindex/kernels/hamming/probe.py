@@ -152,8 +152,8 @@ def _ask_for_buckets(tables: Tables, table: int, buckets: np.ndarray, count: int
 def _find_bucket(tables: Tables, table: int, buckets: np.ndarray, slot: np.uint64) -> None:
     """Turn a queued key into its bucket's entries, and fetch their sketches."""
     at, key, size = np.uint64(table), np.uint64(buckets[slot, 2]), tables.sketch_size
-    start = np.int64(tables.offsets[at, key])
-    stop = min(np.int64(tables.offsets[at, key + np.uint64(1)]), len(tables.codes))
+    start = int(tables.offsets[at, key])
+    stop = min(int(tables.offsets[at, key + np.uint64(1)]), len(tables.codes))
     buckets[slot, 2], buckets[slot, 3] = start, stop
     place = table * tables.sketches.shape[1] + start * size
     end = place + min(stop - start, _FETCHED_ENTRIES) * size

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from hashindex.kernels.jit import kernel
+from hashindex.kernels.jit import kernel, read_only
+
+
+def all_finite(rows: np.ndarray) -> bool:
+    return _all_finite(read_only(rows.reshape(-1)))
 
 
 @kernel
-def all_finite(rows: np.ndarray) -> bool:
-    values = rows.reshape(-1)
+def _all_finite(values: np.ndarray) -> bool:
     bad = False
     for i in range(len(values)):
         bad |= not abs(values[i]) < np.float32(np.inf)

@@ -33,7 +33,7 @@ def count_entries(places: np.ndarray, place_lists: np.ndarray, sizes: np.ndarray
 
 @kernel
 def copy_allowed(source_words: np.ndarray, target_words: np.ndarray) -> None:
-    """Fill each list of the target with the allowed entries of the source's, as far as it has room."""
+    """Fill each list of the target with the source's allowed entries, as far as it has room."""
     source, target = _lists_in(source_words), _lists_in(target_words)
     n_bytes, n_places = source.blocks.shape[1] // LANES - TERM_BYTES, 64 * len(source.allowed)
     for number in range(len(target.sizes)):
@@ -41,7 +41,7 @@ def copy_allowed(source_words: np.ndarray, target_words: np.ndarray) -> None:
             np.int64(target.starts[number]) * LANES,
             np.int64(target.starts[number + 1]) * LANES,
         )
-        stop = min(np.int64(source.starts[number + 1]), len(source.blocks)) * LANES
+        stop = min(int(source.starts[number + 1]), len(source.blocks)) * LANES
         for old in range(np.int64(source.starts[number]) * LANES, stop if slot < end else 0):
             place = np.int64(source.entry_places[old])
             if place < n_places and mask_has(source.allowed, place) and slot < end:

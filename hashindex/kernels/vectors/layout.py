@@ -96,7 +96,7 @@ class Effort(NamedTuple):
     usual_remoteness: float  # of held-out rows
     # In a calibration, the true neighbours; the search stops when it has them all.
     wanted: Numbers = np.empty(0, np.uint32)
-    # For each query of a search of one round, any lists that were chosen for it earlier.
+    # For each query, any lists that were chosen for it earlier, the nearest first.
     given_lists: NumberRows = np.empty((0, 0), np.uint32)
 
 

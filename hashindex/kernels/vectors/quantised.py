@@ -28,7 +28,7 @@ from hashindex.kernels.instructions import (
     splat,
     store_as,
 )
-from hashindex.kernels.jit import kernel, subroutine
+from hashindex.kernels.jit import kernel, read_only, subroutine
 from hashindex.kernels.vectors.lanes import aligned_zeros
 
 LINE = 64
@@ -95,10 +95,18 @@ def numbers_of(rows: np.ndarray) -> np.ndarray:
     return rows.view(np.uint32)[:, ROW]
 
 
+@kernel
+def _scale_rows(rows: np.ndarray, steps: np.ndarray, vectors: np.ndarray) -> None:
+    for row in range(len(vectors)):
+        octets, vector = rows[row], vectors[row]
+        for dimension in range(len(vector)):
+            vector[dimension] = (np.float32(octets[dimension]) - np.float32(128)) * steps[row]
+
+
 def rounded_vectors(rows: np.ndarray, width: int) -> np.ndarray:
     """What quantised rows stand for."""
-    vectors = (rows[:, :width] ^ 128).view(np.int8).astype(np.float32)
-    vectors *= steps_of(rows)[:, None]
+    vectors = np.empty((len(rows), width), np.float32)
+    _scale_rows(read_only(np.ascontiguousarray(rows)), steps_of(rows), vectors)
     return vectors
 
 

@@ -102,7 +102,8 @@ def _run_rounds(search: Search, work: Workspace, query: int, bound: float) -> bo
         margin = np.float32(_MARGIN + _MARGIN_A_ROUND * turn)
         beam = int(effort.depth * (_BEAM + _BEAM_A_ROUND * turn))
         if len(effort.given_lists):
-            count, following = take_lists(rows, routes, work, effort.given_lists[query]), NO_BOUND
+            given = effort.given_lists[query, n_probed : int(probes)]
+            count, following = take_lists(rows, routes, work, given), NO_BOUND
         else:
             count = max(1, int(probes) - n_probed)
             count, following = next_lists(rows, routes, work, n_probed, count)
@@ -167,11 +168,18 @@ def search_lists(
 def nearest_lists(
     search_words: np.ndarray, work_words: np.ndarray, queries: np.ndarray, chosen: np.ndarray
 ) -> None:
-    """Fill each finite query's row of `chosen` with lists, as a first round would choose them."""
+    """Fill each finite query's row of `chosen` with lists, as a first round would choose them,
+    the nearest first.
+    """
     search, work = _search_in(search_words), _workspace_in(work_words)
     for query in range(len(queries)):
         take_query(queries[query], search.rows, work)
         make_tables(search.rows, search.routes, work)
         count, _ = next_lists(search.rows, search.routes, work, 0, chosen.shape[1])
-        for slot in range(chosen.shape[1]):
-            chosen[query, slot] = list_at(work, work.picked[min(slot, count - 1)])
+        picked, keys = work.picked, work.list_keys
+        for item in range(min(count, chosen.shape[1])):
+            for later in range(item + 1, count):
+                if keys[picked[later]] < keys[picked[item]]:
+                    picked[item], picked[later] = picked[later], picked[item]
+        for item in range(chosen.shape[1]):
+            chosen[query, item] = list_at(work, picked[min(item, count - 1)])

@@ -81,7 +81,7 @@ class SegmentSearch:
         return self._bundled(self.segment.for_reads(0), False)
 
     def _cold(self, request: Request, n_queries: int) -> Bundle:
-        """Queries that will read much of the tables are served sooner by the system's read-ahead."""
+        """The system's read-ahead is quicker for queries that read much of the tables."""
         costs = self._probe_costs
         each = (
             _USUAL_BUCKETS

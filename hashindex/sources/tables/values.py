@@ -128,10 +128,14 @@ def encoded(values: Sequence[str], name: str) -> Strings:
 
 def integers_in(strings: Strings) -> np.ndarray | None:
     """Integers if each value is written just as one prints, so that "007" stays a string."""
+    from hashindex.kernels.jit import read_only
     from hashindex.kernels.text.parsing import parse_integers
 
-    values = np.empty(len(strings), np.int64)
-    return values if parse_integers(strings.text, strings.offsets, False, values) < 0 else None
+    arrays, values = (
+        map(read_only, (strings.text, strings.offsets)),
+        np.empty(len(strings), np.int64),
+    )
+    return values if parse_integers(*arrays, False, values) < 0 else None
 
 
 def integers_or_strings(strings: Strings) -> Column:

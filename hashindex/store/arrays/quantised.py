@@ -1,6 +1,7 @@
 """The stored vectors again, standardised and rounded to a byte for each dimension.
 
-In a segment with an inverted file, near rows lie together: a row's *place* is its number in that order.
+In a segment with an inverted file, near rows lie together: a row's *place* is its number in that
+order.
 """
 
 from dataclasses import dataclass

@@ -185,7 +185,9 @@ def _tally(search: ListSearch, queries: np.ndarray, truth: np.ndarray) -> np.nda
         work = workspace_for(planned.sizes).fields
         n_rounds = int(np.argmax(work.confidences == np.inf))
         measured = work.measured[: work.state["n_measured"][0]]
-        found = np.flatnonzero(masks.has_rows(masks.mask_of(wanted, n_rows), measured))
+        found = np.flatnonzero(
+            masks.has_rows(masks.mask_of(wanted.astype(np.int64), n_rows), measured)
+        )
         recalls = found.searchsorted(work.counts[:n_rounds]) / k
         traces.append((np.maximum.accumulate(work.confidences[:n_rounds]), recalls))
     # A search goes on from a round at every level above its confidence, and ends as an exact one.

@@ -44,7 +44,7 @@ class Router:
         self._sizes = Sizes(width, 0, 0, n_bits=len(routes.directions), n_lists=len(is_real))
 
     def __call__(self, rows: np.ndarray, count: int) -> np.ndarray:
-        """[row, count] lists, in no order."""
+        """[row, count] lists, the nearest first."""
         chosen, work = np.empty((len(rows), count), np.int64), workspace_for(self._sizes)
         nearest_lists(self._bundle.words, work.words, read_only(rows), chosen)
         return chosen
@@ -56,8 +56,8 @@ def write_centroids(
     n_lists = clustering.is_real.shape[0]
     target = Centroids.declare(declare, segment.manifest, n_lists // LANES)
     for start, stop in spans(n_lists, _lists_at_once(clustering)):
-        arrays = (file.read_rows(start, stop) for file in clustering)
-        laid_out = vars(lay_out_centroids(*arrays, segment.hasher, by_product)).values()
+        points, is_real = (file.read_rows(start, stop) for file in clustering)
+        laid_out = vars(lay_out_centroids(points, is_real, segment.hasher, by_product)).values()
         for file, values, size in zip(
             vars(target).values(), laid_out, (1, LANES, LANES**2), strict=True
         ):

@@ -1,13 +1,14 @@
 """What the stages of an inverted file hand to their tasks."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from hashindex.hashers.base import Hasher
+from hashindex.kernels.vectors.layout import Rows
 from hashindex.kernels.vectors.quantised import rounded_vectors
 from hashindex.runtime.paging import Paging
 from hashindex.search.vectors.exact import ExactSearch, measurable_rows
@@ -65,17 +66,28 @@ class Files:
 
     def search(self, mask: np.ndarray | None = None) -> ListSearch:
         """The real search, on what has been written."""
-        decoder, (quantised, row_places) = self.hasher.decoder_, vars(self.quantised).values()
-        rows = measurable_rows(decoder, quantised.read(scattered=True), self.vectors.read(True))
+        rows, in_order, file = self._maps
         count = self.n_rows if mask is None else masks.count_rows(mask)
-        allowed = AllowedPlaces(mask, count, self.n_rows, row_places.read())
-        exact = ExactSearch(
-            rows._replace(quantised=quantised.read()), allowed, Paging(False), False
+        allowed = AllowedPlaces(mask, count, self.n_rows, in_order.row_places)
+        exact = ExactSearch(rows._replace(quantised=in_order.values), allowed, Paging(False), False)
+        return ListSearch(rows, exact, file, self.hasher.decoder_)
+
+    @cached_property
+    def _maps(self) -> tuple[Rows, QuantisedRows[np.ndarray], InvertedFile]:
+        """The tasks of one process share them. In a new map, every page would fault again."""
+        quantised, vectors = (
+            file.read(scattered=True) for file in (self.quantised.values, self.vectors)
         )
-        file = InvertedFile(
-            mapped(self.centroids), mapped(self.lists, True), mapped(self.links, True)
+        lists, links = mapped(self.lists, scattered=True), mapped(self.links, scattered=True)
+        file = InvertedFile(mapped(self.centroids), lists, links)
+        return (
+            measurable_rows(self.hasher.decoder_, quantised, vectors),
+            mapped(self.quantised),
+            file,
         )
-        return ListSearch(rows, exact, file, decoder)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Files, tuple(getattr(self, each.name) for each in fields(self))
 
 
 def mapped(group: Any, scattered: bool = False) -> Any:

@@ -26,6 +26,7 @@ from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.shuffle import Shuffle
 
 _NEIGHBORS = LINKS_A_ROW // 2
+_FIRST_ENTRIES = 2_000
 _ROOM = 2_048  # so that a mass of equal rows costs little more than others
 _RANK_BANDS = ((0, 2), (2, 4), (4, _NEIGHBORS))  # nearer rows get the free links first
 _ROW_BYTES = 24 * _NEIGHBORS  # of a row's records, and of what sorts them
@@ -51,12 +52,17 @@ def _find_neighbors(
     files: Files, near_lists: ArrayFile, target: Shuffle, start: int, stop: int, output: Output
 ) -> None:
     search, space = files.search(), files.hasher.decoder_.space
-    search.rows, n_probes = without_vectors(search.rows), near_lists.shape[1]
-    effort = search.effort(_NEIGHBORS + 1, -np.inf)
-    effort = effort._replace(
-        first_probes=float(n_probes), n_rounds=1, room=_ROOM, must_finish=False
+    search.rows, n_near = without_vectors(search.rows), near_lists.shape[1]
+    # Until there is a bound every entry is a candidate, so long lists are taken in two rounds.
+    list_size = search.lists.n_entries / np.count_nonzero(search.lists.sizes)
+    n_probes = min(n_near, max(2, round(_FIRST_ENTRIES / list_size)))
+    effort = search.effort(_NEIGHBORS + 1, np.inf)._replace(
+        first_probes=float(n_probes),
+        n_rounds=1 + (n_probes < n_near),
+        room=_ROOM,
+        must_finish=False,
     )
-    given = np.empty((MOST_QUERIES, n_probes), np.uint32)
+    given = np.empty((MOST_QUERIES, n_near), np.uint32)
     if files.hasher.metric_ != "ip":  # where the greatest products lie in other lists
         effort = effort._replace(given_lists=given)
     planned = PlannedSearch(search, effort)

@@ -67,6 +67,7 @@ def fill_lists(
     work = partial(_assign_rows, files, clustering, routing, codes, assignment)
     segment.run("assigning", span_tasks(work, spans(n_rows, size), (row_bytes + 96) * size, True))
     segment.release(codes)
+    assert files.quantised.row_places
     work = partial(_write_places, assignment.places, files.quantised.row_places)
     segment.run("numbering", span_tasks(work, spans(n_rows, size), 4 * size))
     sizes, radii = _measure_lists(assignment, n_lists)

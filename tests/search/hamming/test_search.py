@@ -12,11 +12,14 @@ from oracle import (
     random_codes,
     ranking,
 )
+from stored import stored_bytes
 
 import hashindex as hi
 from hashindex.errors import InputError, LimitError
 from hashindex.search.hamming import searcher, segment_search
 from hashindex.store import manifest
+from hashindex.store.arrays import hash_tables
+from hashindex.writing import indexing, resources
 
 D4 = np.array([[0, 0], [1, 0], [1, 1], [255, 0]], np.uint8)
 STRATEGIES = ("auto", "scan", "probe")
@@ -70,7 +73,11 @@ def test_every_pattern_of_flips_is_found_once(tmp_path, n_tables):
 
 
 @pytest.mark.parametrize(("n_bits", "n_tables"), [(64, 4), (128, 7), (256, 13), (300, 4)])
-def test_sketches_lose_no_code_at_the_edge_of_the_radius(tmp_path, n_bits, n_tables):
+@pytest.mark.parametrize("is_short", [False, True])
+def test_sketches_lose_no_code_at_the_edge_of_the_radius(
+    tmp_path, monkeypatch, n_bits, n_tables, is_short
+):
+    monkeypatch.setattr(hash_tables, "_SHORT_SKETCH_ROWS", 0 if is_short else 2**30)
     rng = np.random.default_rng(n_bits)
     # Flips in a window of any width: bunched in one table's bits, or spread over all of them.
     near = np.zeros((4_000, n_bits), np.uint8)
@@ -217,3 +224,15 @@ def test_a_result_larger_than_memory_points_to_streaming(tmp_path):
 def test_bad_arguments(tmp_path, call, message):
     with pytest.raises(InputError, match=message):
         call(hi.build_from_codes(D4, tmp_path / "i"))
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 9, 4_096, 4_097])
+def test_a_table_that_several_tasks_fill_is_the_same(tmp_path, monkeypatch, n_rows):
+    monkeypatch.setattr(indexing, "_LEAST_ENTRIES", 1)
+    monkeypatch.setattr(resources, "_PARALLEL_ROWS", 0)
+    codes = random_codes(np.random.default_rng(n_rows), n_rows, 40)
+    alone, shared = (
+        hi.build_from_codes(codes, tmp_path / f"{n}", tables=2, threads=n) for n in (1, 7)
+    )
+    assert stored_bytes(shared.path) == stored_bytes(alone.path)
+    assert_exact(shared, codes[-2:], codes, ks=(3,), radii=(0, 9))

@@ -12,7 +12,7 @@ import hashindex as hi
 from hashindex.errors import DamagedIndexError
 from hashindex.kernels.jit import read_only
 from hashindex.store import parts
-from hashindex.writing.ivf.clustering import Router
+from hashindex.writing.ivf.centroids import Router
 
 N_ROWS, WIDTH, N_BITS, NO_ROW = 12_000, 12, 45, 2**32 - 1
 ROWS, QUERIES = np.split(
@@ -29,11 +29,13 @@ class Written:
         for part in manifest["segments"][0]["part"], manifest["model"]["part"]:
             for name, array in zarr.open_group(index.path / part["name"], mode="r").arrays():
                 setattr(self, name, array[...])
-        self.rows = self.standardised(ROWS)
+        whole, steps, _, self.errors, self.place_rows = oracle.quantised_parts(
+            self.quantised, WIDTH
+        )
+        self.rows = whole * steps[:, None]  # by place
         whole, steps, *_ = oracle.quantised_parts(self.centroids, WIDTH)
         self.points = whole * steps[:, None]
         self.slot_lists = np.arange(len(self.points)).repeat((self.list_sizes + 15) // 16 * 16)
-        self.row_lists = self.slot_lists[self.row_slots]
 
     def standardised(self, vectors):
         if self.metric == "cosine":
@@ -52,14 +54,21 @@ def written(request, tmp_path_factory):
 
 
 def test_quantised_rows_are_within_their_errors(written):
-    whole, steps, _, errors = oracle.quantised_parts(written.quantised, WIDTH)
-    assert (np.linalg.norm(whole * steps[:, None] - written.rows, axis=1) <= 1.001 * errors).all()
+    moved = np.linalg.norm(written.rows - written.standardised(ROWS[written.place_rows]), axis=1)
+    assert (moved <= 1.001 * written.errors).all()
+
+
+def test_each_row_has_a_place_beside_near_rows(written):
+    assert written.row_places[written.place_rows].tolist() == list(range(N_ROWS))
+    assert np.mean(np.diff(written.place_lists[:, 0]) == 0) > 0.3  # chance gives 0.003
 
 
 def test_each_row_is_an_entry_of_two_lists(written):
-    slots, lists = written.row_slots, written.row_lists
-    assert (written.entry_rows[slots] == np.arange(N_ROWS)[:, None]).all()
-    assert (np.delete(written.entry_rows, slots.ravel()) == NO_ROW).all()
+    lists, is_real = written.place_lists, written.entry_places != NO_ROW
+    entries = np.column_stack([written.slot_lists, written.entry_places])[is_real].tolist()
+    assert entries == sorted(
+        [each, place] for place, own in enumerate(lists.tolist()) for each in own
+    )
     assert (lists[:, 0] != lists[:, 1]).all()
     sizes = np.bincount(lists.ravel(), minlength=len(written.points))
     np.testing.assert_array_equal(sizes, written.list_sizes)
@@ -73,9 +82,10 @@ def test_each_row_is_an_entry_of_two_lists(written):
 
 def test_an_entry_estimates_its_key_to_within_its_error(written):
     codes, offsets, scales, errors = oracle.block_entries(written.list_blocks)
-    is_real = written.entry_rows != NO_ROW
+    is_real = written.entry_places != NO_ROW
     assert (offsets[~is_real] > 1e38).all()
-    numbers, rows = written.entry_rows[is_real], written.rows[written.entry_rows[is_real]]
+    places = written.entry_places[is_real]
+    numbers, rows = written.place_rows[places], written.rows[places]
     np.testing.assert_array_equal(codes[is_real, :6], written.codes[numbers])
     bits = np.unpackbits(codes[is_real], axis=1, count=N_BITS)
     decoded = (written.decoder_origin + bits @ written.decoder_directions) * scales[is_real, None]
@@ -106,9 +116,10 @@ def test_links_lead_to_near_rows_and_back(written):
     ordered = np.sort(links)
     assert ((np.diff(ordered) > 0) | (ordered[:, 1:] == NO_ROW)).all()
     assert (links[:, :8] < N_ROWS).all() and (links != np.arange(N_ROWS)[:, None]).all()
-    distances = oracle.true_distances(ROWS[:300], ROWS, written.metric)
-    np.fill_diagonal(distances, np.inf)
-    assert oracle.recall_of(links[:300, :8], distances) > 0.5  # chance gives 0.001
+    placed = ROWS[written.place_rows]
+    distances = oracle.true_distances(placed[::40], placed, written.metric)
+    np.fill_diagonal(distances[:, ::40], np.inf)
+    assert oracle.recall_of(links[::40, :8], distances) > 0.5  # chance gives 0.001
     for row, own in enumerate(links[:300].tolist()):
         givers = set(np.flatnonzero((links[:, :8] == row).any(axis=1))) - set(own[:8])
         back = set(own[8:]) - {NO_ROW}
@@ -132,10 +143,14 @@ DAMAGES = {
 
 
 @pytest.mark.parametrize(
-    "name", ["entry_rows", "list_blocks", "row_slots", "links", "quantised", "vectors"]
+    "name",
+    ["entry_places", "list_blocks", "place_lists", "row_places", "links", "quantised", "vectors"],
 )
 @pytest.mark.parametrize("written", ["l2", "ip"], indirect=True)
-def test_damage_to_a_large_array_cannot_crash_or_hang_a_search(written, name, tmp_path):
+def test_damage_to_a_large_array_cannot_crash_or_hang_a_search(
+    written, name, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(parts, "SMALL_FILE", 0)
     path, rng = shutil.copytree(written.index.path, tmp_path / "i"), np.random.default_rng(0)
     (chunk,) = path.glob(f"segment-*/{name}/0*")
     content = np.fromfile(chunk, np.uint8)

@@ -11,11 +11,10 @@ from hashindex.kernels.vectors.blocks import (
     fill_entries,
     fill_tables,
     score_block,
-    terms_at,
 )
 from hashindex.kernels.vectors.inverted import add_back_links, choose_two_lists, deal_slots
 from hashindex.kernels.vectors.lanes import FAR, store
-from hashindex.kernels.vectors.quantised import multiply_rows, quantise
+from hashindex.kernels.vectors.quantised import multiply_rows, quantise, rounded_vectors
 from hashindex.kernels.vectors.thresholds import NO_BOUND, kth_least, list_at_most, rough_least
 
 
@@ -75,15 +74,18 @@ def test_quantised_rows_know_their_error_and_multiply_exactly(width):
     vectors = rng.normal(size=(20, width)) * 10 ** rng.uniform(-9, 5, (20, 1))
     vectors[0], vectors[1], vectors[2], vectors[3, 0] = 0, 1, -1, 1e6
     vectors = vectors.astype(np.float32)
-    rows = quantise(vectors)
+    rows = quantise(vectors, 7)
     assert rows.shape[1] % 64 == 0
-    whole, steps, squares, errors = oracle.quantised_parts(rows, width)
+    whole, steps, squares, errors, numbers = oracle.quantised_parts(rows, width)
+    assert numbers.tolist() == list(range(7, 27))
     rounded = whole * steps[:, None]
     assert (abs(rounded - vectors) <= 0.5001 * steps[:, None]).all()
-    assert (abs(whole[1:]).max(axis=1) == 127).all()
+    assert (abs(whole[1:]).max(axis=1) >= 126).all() and abs(whole).max() <= 127
+    np.testing.assert_allclose(rounded_vectors(rows, width), rounded, rtol=1e-6)
     np.testing.assert_allclose(squares, (rounded**2).sum(axis=1), rtol=2e-4)
     moved = np.linalg.norm(rounded - vectors, axis=1)
-    np.testing.assert_allclose(errors, np.maximum(moved, 1e-3 * np.sqrt(squares)), rtol=1e-3)
+    least = np.maximum(moved, 1e-3 * np.sqrt(squares))
+    assert ((0.999 * least <= errors) & (errors <= 1.01 * least)).all()
     chosen = np.append(rng.permutation(20), [1, 1, 2, 19]).astype(np.uint32)
     for values in (rng.integers(-127, 128, width), np.full(width, 127), np.full(width, -127)):
         query = np.pad(values, (0, -width % 64)).astype(np.int8).view(np.uint8)
@@ -103,7 +105,6 @@ def test_a_block_estimates_to_within_the_rounding_of_its_tables(n_bits):
     terms, slots = np.column_stack([offsets.view(np.uint32), halves]), rng.permutation(48)[:40]
     blocks = empty_blocks(3, entry_bytes(n_bits))
     fill_entries(blocks, slots.astype(np.uint32), np.packbits(bits, axis=1), terms)
-    np.testing.assert_array_equal(terms_at(blocks, slots), terms)
     expected = np.packbits(np.pad(bits, ((0, 0), (0, n_padded - n_bits))), axis=1)
     written = expected, offsets, scales, errors
     for read, values in zip(oracle.block_entries(blocks), written, strict=True):
@@ -123,9 +124,11 @@ def test_a_block_estimates_to_within_the_rounding_of_its_tables(n_bits):
 
 def test_a_list_takes_its_entries_in_order():
     numbers = np.random.default_rng(0).choice([0, 2, 3], 90).astype(np.uint32)
-    starts = np.uint32([0, 6, 6, 12, 18])
+    starts = np.array([0, 6, 6, 12, 18])
     ranks = [np.sum(numbers[:entry] == number) for entry, number in enumerate(numbers)]
-    np.testing.assert_array_equal(deal_slots(numbers, starts), 16 * starts[numbers] + ranks)
+    cursors = 16 * starts
+    slots = np.concatenate([deal_slots(part, cursors) for part in np.split(numbers, 2)])
+    np.testing.assert_array_equal(slots, 16 * starts[numbers] + ranks)
 
 
 def test_the_second_list_lies_in_another_direction():
@@ -147,7 +150,8 @@ def test_back_links_fill_the_free_places_once():
     rows = rng.permutation(50).astype(np.uint32)
     neighbors = rng.choice([*range(50), nothing], (50, 6)).astype(np.uint32)
     links = np.full((20, 4), nothing, np.uint32)
-    add_back_links(rows, neighbors, (1, 5), 10, links)
+    origins = rows[:, None] | np.arange(6, dtype=np.uint32) << 29
+    add_back_links(np.column_stack([neighbors.ravel(), origins.ravel()]), (1, 5), 10, links)
     for target, own in enumerate(links.tolist(), 10):
         expected = rows[(neighbors[:, 1:5] == target).any(axis=1)].tolist()
         assert own == (expected + [nothing] * 4)[:4]

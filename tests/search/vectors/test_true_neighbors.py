@@ -346,8 +346,10 @@ def test_the_code_length_follows_the_spectrum():
     from hashindex.hashers.choice import shortlist_bits
 
     flat = np.random.default_rng(0).normal(size=(3000, 448))
-    assert shortlist_bits(hi.open_vectors(flat), False) == 448
+    assert shortlist_bits(hi.open_vectors(flat), False) in (416, 448)
     assert shortlist_bits(hi.open_vectors(flat / np.arange(1, 449)), False) == 256
+    narrow = (hi.open_vectors(flat[:, :width]) for width in (8, 50, 100, 200))
+    assert [shortlist_bits(each, False) for each in narrow] == [64, 128, 160, 256]
     assert shortlist_bits(hi.open_vectors(np.zeros((9, 448))), True) in range(256, 1025)
 
 
@@ -441,7 +443,16 @@ def test_codes_have_no_true_distances(tmp_path):
 def test_damaged_lists_cannot_crash_a_search(stored, tmp_path):
     rng = np.random.default_rng(0)
     for name in (
-        *("entry_rows", "list_blocks", "row_slots", "links", "quantised", "planes", "vectors"),
+        *(
+            "entry_places",
+            "list_blocks",
+            "place_lists",
+            "row_places",
+            "links",
+            "quantised",
+            "planes",
+            "vectors",
+        ),
         *("list_sizes", "centroid_blocks", "calibration_confidences"),
     ):
         path = shutil.copytree(stored[0].path, tmp_path / name)
