@@ -66,7 +66,6 @@ def growth():
         building = [
             duration(seconds),
             _memory(peak, 2**31),
-            f"{index.info()['bytes'] / n_rows:.0f}",
         ]
         looking = [duration(opening), duration(ours), gain(flat / ours, 1_000 * (n_rows > 10 * M))]
         rows.append([short(n_rows), *building, *looking])
@@ -74,7 +73,6 @@ def growth():
         "Codes",
         "Build",
         "Peak memory",
-        "Bytes a code",
         "Open",
         "Radius 2",
         "Against Faiss flat",

@@ -1,6 +1,6 @@
 """Searches with the stored rows of an index as the queries."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from hashindex.search.engines import Engines
 from hashindex.search.query import Query
 from hashindex.search.selection import SelectedSegment
 from hashindex.search.subsets import rows_at, verify_for
-from hashindex.store import masks
 from hashindex.store.columns import BATCH_ROWS
+
+_SORTED_ROWS = 2**22
 
 
 def pages_of_rows(
@@ -49,13 +50,19 @@ def pages_of_rows(
                 done += len(positions)
 
 
-def _batches(selected: SelectedSegment, in_order: bool) -> Iterable[np.ndarray]:
+def _batches(selected: SelectedSegment, in_order: bool) -> Iterator[np.ndarray]:
     segment = selected.segment
-    if in_order or not segment.quantised or segment.quantised.row_places is None:
-        return segment.row_batches(selected.mask)
-    # Rows of one list search the same lists, which then stay in the processor's cache.
-    rows = masks.rows_of(selected.mask, 0, segment.n_rows)
-    return [rows[segment.quantised.row_places[rows].argsort()]]
+    if in_order or not segment.quantised or (row_places := segment.quantised.row_places) is None:
+        yield from segment.row_batches(selected.mask)
+        return
+    # Rows in neighbouring places search the same lists, which then stay in the caches.
+    for start, stop in spans(segment.n_rows, _SORTED_ROWS):
+        parts = []
+        for rows in segment.row_batches(selected.mask):
+            places = row_places[rows].clip(max=segment.n_rows - 1)
+            parts.append(rows[(places >= start) & (places < stop)])
+        rows = np.concatenate(parts)
+        yield rows[row_places[rows].argsort()]
 
 
 def _centre(engines: Engines) -> np.ndarray | float:

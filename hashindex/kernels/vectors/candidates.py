@@ -94,7 +94,8 @@ def scan_lists(
             keys, scales, errors = score_block(blocks, block, coming, work.tables, unit, base)
             keys, spreads = keys + own, errors * length + scales * rounding
             chosen = keys - spreads * margin <= bound
-            n_kept = _keep(work, n_kept, counted_from(block * LANES), keys, spreads, chosen)
+            if chosen:
+                n_kept = _keep(work, n_kept, counted_from(block * LANES), keys, spreads, chosen)
             done += 1
         if len(lists.allowed) and not lists.has_only_allowed:
             n_kept = _drop_forbidden(rows, lists, work, first, n_kept)

@@ -95,10 +95,10 @@ def make_tables(rows: Rows, routes: Routes, work: Workspace) -> None:
 def _estimate_groups(routes: Routes, work: Workspace) -> None:
     state, blocks = work.state[0], routes.group_blocks
     doubt, unit, base = np.sqrt(state.squares) * state.least_noise, state.unit, state.base
-    for block in range(len(blocks)):
+    for item, block in enumerate(routes.ranked_blocks):
         keys, _, errors = score_block(blocks, block, block + 1, work.tables, unit, base)
         shifts = load(routes.group_shifts, block * LANES)
-        store(work.closed, block * LANES, keys - errors * doubt + shifts)
+        store(work.closed, item * LANES, keys - errors * doubt + shifts)
 
 
 @subroutine
@@ -110,10 +110,13 @@ def list_at(work: Workspace, slot: int) -> int:
 def _open_groups(rows: Rows, routes: Routes, work: Workspace, count: int) -> None:
     """Estimate the centroids of about `count` of the nearest groups that are closed."""
     state, blocks, first = work.state[0], routes.centroid_blocks, work.state[0].n_opened
-    bound = rough_least(work.closed, len(blocks), count, NO_BOUND, work.rest)
-    state.n_opened = stop = first + list_at_most(
-        work.closed, len(blocks), bound, work.opened[first:]
-    )
+    n_ranked = len(routes.ranked_blocks) * LANES
+    bound = rough_least(work.closed, n_ranked, count, NO_BOUND, work.rest)
+    state.n_opened = stop = first + list_at_most(work.closed, n_ranked, bound, work.opened[first:])
+    for item in range(np.uint64(first), np.uint64(stop)):
+        at = work.opened[item]
+        work.closed[at] = FAR
+        work.opened[item] = routes.ranked_blocks[at >> 4] * LANES + (at & LANES - 1)
     own = np.float32(0) if rows.metric == INNER_PRODUCT else state.squares
     length, unit, base, rounding = np.sqrt(state.squares), state.unit, state.base, state.rounding
     for item in range(first, min(first + _GROUPS_AHEAD, stop)):
@@ -121,7 +124,6 @@ def _open_groups(rows: Rows, routes: Routes, work: Workspace, count: int) -> Non
     for item in range(first, stop):
         group, at = work.opened[np.uint64(item)], item * LANES
         coming = work.opened[np.uint64(min(item + _GROUPS_AHEAD, stop - 1))]
-        work.closed[group] = FAR
         keys, scales, errors = score_block(blocks, group, coming, work.tables, unit, base)
         store(work.list_keys, at, keys + own)
         store(work.waiting, at, lesser(keys + own + load(routes.shifts, group * LANES), FAR))

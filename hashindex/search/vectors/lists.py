@@ -55,6 +55,7 @@ def routes_to(
         steps_of(directions),
         origin,
         centroids.group_blocks,
+        np.arange(len(centroids.group_blocks), dtype=np.uint32),
         group_shifts,
         centroids.blocks,
         centroids.quantised,

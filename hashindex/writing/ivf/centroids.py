@@ -14,7 +14,7 @@ from hashindex.kernels.vectors.quantised import numbers_of, rounded_vectors
 from hashindex.kernels.vectors.rounds import nearest_lists
 from hashindex.learning.kmeans import cluster_sums
 from hashindex.runtime.memory import rows_within
-from hashindex.runtime.threads import spans
+from hashindex.runtime.threads import even_spans, spans
 from hashindex.search.vectors.exact import measurable_rows
 from hashindex.search.vectors.lists import NO_LISTS, routes_to
 from hashindex.search.vectors.workspace import Sizes, workspace_for
@@ -28,6 +28,9 @@ from hashindex.writing.ivf.entries import lay_out_centroids
 from hashindex.writing.ivf.files import Files, mapped, span_tasks
 from hashindex.writing.new_segment import NewSegment
 
+_MANY_BLOCKS = 192  # of groups: those of about 17 million rows
+_NEAR_ROWS, _SCOUTS, _SCOUTED_LISTS = 1_024, 48, 24
+
 
 class Router:
     """Finds the centroids that are nearest to standardised rows, as a search does."""
@@ -40,13 +43,31 @@ class Router:
         rows = rows._replace(metric=L2, mean=np.zeros(width), scale=1.0)
         routes = routes_to(centroids, decoder, is_real, np.zeros(len(is_real)))
         effort = Effort(0, 0.0, 0.0, 0, 0, False, 0.0)
-        self._bundle = Bundle(Search(rows, routes, NO_LISTS, effort))
+        self._search = Search(rows, routes, NO_LISTS, effort)
         self._sizes = Sizes(width, 0, 0, n_bits=len(routes.directions), n_lists=len(is_real))
 
     def __call__(self, rows: np.ndarray, count: int) -> np.ndarray:
         """[row, count] lists, the nearest first."""
+        return self._route(self._search, rows, count)
+
+    def of_near_rows(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """The same for rows in neighbouring places. Among many lists, a few of the rows first find
+        the groups that are worth ranking for all."""
+        routes = self._search.routes
+        if len(routes.group_blocks) < _MANY_BLOCKS:
+            return self(rows, count)
+        parts = []
+        for start, stop in even_spans(len(rows), -(-len(rows) // _NEAR_ROWS)):
+            scouted = self(
+                rows[start : stop : 1 + (stop - start) // _SCOUTS].copy(), _SCOUTED_LISTS
+            )
+            near = routes._replace(ranked_blocks=np.unique(scouted // LANES**2).astype(np.uint32))
+            parts.append(self._route(self._search._replace(routes=near), rows[start:stop], count))
+        return np.concatenate(parts)
+
+    def _route(self, search: Search, rows: np.ndarray, count: int) -> np.ndarray:
         chosen, work = np.empty((len(rows), count), np.int64), workspace_for(self._sizes)
-        nearest_lists(self._bundle.words, work.words, read_only(rows), chosen)
+        nearest_lists(Bundle(search).words, work.words, read_only(rows), chosen)
         return chosen
 
 
@@ -115,7 +136,7 @@ def _label_rows(
     router, held_out = Router(mapped(routing), rough.is_real.read(), files.hasher), files.held_out()
     sampled = files.quantised.values.read()[::stride]
     for first, last in spans(stop, rows_within(BATCH_BYTES, 4 * files.width), start):
-        labels = router(rounded_vectors(sampled[first:last], files.width), 1)[:, 0]
+        labels = router.of_near_rows(rounded_vectors(sampled[first:last], files.width), 1)[:, 0]
         labels[np.isin(numbers_of(sampled[first:last]), held_out)] = NO_ROW
         output.write(target, first, labels)
 

@@ -33,6 +33,8 @@ _MOST_SORTED_BYTES = 128 * 2**20  # a larger coarse cluster is put in order a sh
 _ROUNDS, _GROUPING_ROUNDS = 6, 4
 _USUAL_GROUP = 15  # centroids at most; the spare places let each join a group that is near
 _CHOICES = 8
+_LIST_ROWS = 32, 400  # the least and the most, on average
+_MOST_SHARES = 16  # of the centroids, for one coarse cluster; a larger one is a mass of copies
 
 
 class Clustering(NamedTuple):
@@ -51,7 +53,7 @@ def cluster(segment: NewSegment, files: Files) -> tuple[Clustering, ArrayFile]:
     """Writes the quantised rows. Also returns the codes by place, padded to whole words."""
     draft, n_rows, code_words = segment.draft, files.n_rows, -(-files.codes.shape[1] // 4)
     # Longer lists waste the scan, and shorter ones the choosing: 48 rows at 100,000, 120 at 1M.
-    n_centroids = int(n_rows / max(32, n_rows**0.4 / 2.1))
+    n_centroids = int(n_rows / np.clip(n_rows**0.4 / 2.1, *_LIST_ROWS))
     coarse = draft.scratch("coarse", "float32", (n_coarse := math.isqrt(n_centroids), files.width))
     segment.run("partitioning", [Task("all", n_rows, partial(_place_coarse, files, coarse), True)])
     # A record is a quantised row and its code.
@@ -121,7 +123,7 @@ def _clusters_of(sizes: np.ndarray, n_centroids: int) -> list[_Cluster]:
     clusters, place, group, total = [], 0, 0, int(sizes.sum())
     for number in np.flatnonzero(sizes).tolist():
         size = int(sizes[number])
-        count = max(1, round(size * n_centroids / total))
+        count = max(1, round(min(size / total, _MOST_SHARES / len(sizes)) * n_centroids))
         groups = range(group, group := group + -(-count // _USUAL_GROUP))
         clusters.append(_Cluster(number, range(place, place := place + size), count, groups))
     return clusters

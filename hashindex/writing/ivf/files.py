@@ -23,6 +23,7 @@ from hashindex.writing import shuffle, tasks
 from hashindex.writing.tasks import Task
 
 _HELD_OUT_ROWS = 1_024
+_MOST_RUNS = 4_096  # where memory allows, since a shuffle's pieces number their square
 CACHED_BYTES = 2**18  # of rows that pass through several steps together
 SPARE_BYTES = 16 * 2**20  # for a task's batches and their temporaries
 
@@ -61,7 +62,7 @@ class Files:
 
     def run_rows(self, record_bytes: int) -> int:
         """The rows of one task, which holds this many bytes of records for each."""
-        usual = tasks.task_rows(self.n_rows, 4 * self.width, 1)
+        usual = max(tasks.task_rows(self.n_rows, 4 * self.width, 1), self.n_rows // _MOST_RUNS)
         return min(usual, shuffle.rows_of_run(self.n_rows, record_bytes))
 
     def search(self, mask: np.ndarray | None = None) -> ListSearch:

@@ -18,7 +18,7 @@ from hashindex.kernels.vectors.quantised import numbers_of, rounded_vectors
 from hashindex.runtime.memory import returnable_zeros, rows_within
 from hashindex.runtime.threads import spans
 from hashindex.store.arrays.inverted_file import LISTS_A_ROW, Centroids, InvertedLists, list_starts
-from hashindex.store.files import ArrayFile
+from hashindex.store.files import BATCH_BYTES, ArrayFile
 from hashindex.store.output import Output
 from hashindex.writing.ivf.centroids import Router, write_centroids, write_routing
 from hashindex.writing.ivf.clustering import Clustering
@@ -100,13 +100,13 @@ def _assign_rows(
     places[:, 1] = np.arange(start, stop)
     entries[..., _PLACE] = places[:, 1:]
     quantised, words = files.quantised.values.read()[start:stop], codes.read()[start:stop]
+    for span in spans(count, rows_within(BATCH_BYTES, 4 * files.width)):
+        own = slice(*span)
+        choices[own] = router.of_near_rows(rounded_vectors(quantised[own], files.width), _CHOICES)
+    places[:, 0] = numbers_of(quantised)
     for span in spans(count, max(16, rows_within(CACHED_BYTES, 4 * files.width))):
         own = slice(*span)
-        rows, places[own, 0] = (
-            rounded_vectors(quantised[own], files.width),
-            numbers_of(quantised[own]),
-        )
-        choices[own] = near = router(rows, _CHOICES)
+        rows, near = rounded_vectors(quantised[own], files.width), choices[own].astype(np.int64)
         lists, squares[own] = choose_two_lists(rows, centroids, near, _SOAR_WEIGHT)
         decoded = hasher.decoder_.decode(words[own].view(np.uint8))
         entries[own, :, _TERMS] = entry_terms(

@@ -12,6 +12,7 @@ import hashindex as hi
 from hashindex.errors import DamagedIndexError
 from hashindex.kernels.jit import read_only
 from hashindex.store import parts
+from hashindex.writing.ivf import centroids as centroid_stages
 from hashindex.writing.ivf.centroids import Router
 
 N_ROWS, WIDTH, N_BITS, NO_ROW = 12_000, 12, 45, 2**32 - 1
@@ -177,3 +178,17 @@ def test_damage_to_what_steers_a_search_is_refused_on_opening(written, tmp_path,
         with pytest.raises(DamagedIndexError, match=chunk.parent.name):
             hi.open(path)
         chunk.write_bytes(content)
+
+
+def test_scouts_find_the_groups_that_near_rows_need(tmp_path, monkeypatch):
+    monkeypatch.setattr(centroid_stages, "_MANY_BLOCKS", 0)
+    monkeypatch.setattr(centroid_stages, "_NEAR_ROWS", 200)
+    rows = np.random.default_rng(0).random((60_000, 3), np.float32)
+    index = hi.build(rows, tmp_path / "i", hasher=hi.LSH(64), store_vectors=True)
+    segment = index._snapshot.segments[0]
+    whole, steps, *_ = oracle.quantised_parts(segment.quantised.values[::50], 3)
+    points, point_steps, *_ = oracle.quantised_parts(segment.inverted_file.centroids.quantised, 3)
+    distances = oracle.true_distances(whole * steps[:, None], points * point_steps[:, None], "l2")
+    distances[:, segment.inverted_file.lists.sizes == 0] = np.inf
+    own = np.take_along_axis(distances, segment.inverted_file.lists.place_lists[::50, :1], 1)
+    assert np.mean(own[:, 0] <= 1.1 * distances.min(axis=1)) > 0.9
