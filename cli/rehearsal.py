@@ -6,6 +6,7 @@
 import contextlib
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -42,8 +43,9 @@ def _hamming_search() -> None:
         for strategy in ("scan", "probe"):
             index.search(codes[:2], strategy=strategy, allow=np.arange(_N_ROWS // 2))
         index.search(codes[:2], _N_ROWS)
-        index.duplicate_groups(2)
-        index.redundant(2)
+    # A dense cluster, and a chain that no one row is near all of.
+    with hi.build_from_codes(codes & np.uint8([255, 3, 0, 0]), "near") as index:
+        index.redundant(5)
 
 
 def _ranking_by_codes() -> None:
@@ -70,6 +72,10 @@ def _text() -> None:
         hi.open_codes(["12", "7"], n_bits=8, layout="integers"), "numbers", ids=[4, 2]
     ) as index:
         index.delete([2])
+    Path("sizes.csv").write_text("id,size\nb,1\na,2\n", encoding="utf-8")
+    hi.build_from_codes(
+        ["00", "ff"], "sized", ids=["a", "b"], attributes={"size": Path("sizes.csv")}
+    )
     list(delimited.lines(["id"], [np.arange(2)], "tsv"))
 
 

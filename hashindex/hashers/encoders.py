@@ -43,7 +43,12 @@ class Encoder:
     SHAPES: ClassVar[dict[str, tuple[str, ...]]]
 
     def __init__(self, space: Space, model: Model, n_bits: int) -> None:
-        self.space, self.model, self.n_bits = space, model, n_bits
+        # joblib may map the arrays read-only, for which the kernels would compile again.
+        self.space, self.model, self.n_bits = (
+            space._replace(mean=np.array(space.mean)),
+            model,
+            n_bits,
+        )
         self._lay_out()
 
     def __reduce__(self) -> tuple[Any, ...]:

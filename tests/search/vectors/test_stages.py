@@ -5,6 +5,7 @@ import numpy as np
 import oracle
 import pytest
 
+from hashindex.kernels.jit import read_only
 from hashindex.kernels.vectors.blocks import (
     empty_blocks,
     entry_bytes,
@@ -135,7 +136,7 @@ def test_the_second_list_lies_in_another_direction():
     rng = np.random.default_rng(0)
     rows, centroids = (rng.normal(size=(n, 5)).astype(np.float32) for n in (200, 30))
     choices = np.array([rng.permutation(30)[:6] for _ in rows])
-    lists, squares = choose_two_lists(rows, centroids, choices, 1.5)
+    lists, squares = choose_two_lists(rows, read_only(centroids), choices, 1.5)
     for row, own, pair, found in zip(rows, choices, lists, squares, strict=True):
         offsets = row - centroids[own].astype(np.float64)
         near = (offsets**2).sum(axis=1)
