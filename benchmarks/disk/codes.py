@@ -48,8 +48,10 @@ def _search(n_rows):
 
     queries, index, search = _queries(n_rows), hi.open(PATH, threads=1), open_search()
     results = cold(PATH, open_search, queries[: N_COLD + 1])
+    list(map(search, queries))  # a run of over 2 s would be the only one
     results["warm_seconds"] = fastest(lambda: list(map(search, queries)), least=3)[0] / len(queries)
     scan, times = partial(index.search, k=K, strategy="scan"), []
+    scan(queries[0])
     results["scan_seconds"] = fastest(scan, queries[:32], least=3)[0] / 32
     for _ in range(2):
         for work in (partial(scan, queries[0]), _read_planes):

@@ -170,5 +170,8 @@ def sections(results, cases, code_sizes):
     yield PAGE, "disk-vectors", "\n\n".join(_vector_tables(results, cases))
     yield PAGE, "disk-codes", "\n\n".join(_code_tables(results, code_sizes))
     name, n_codes = list(code_sizes.items())[-1]
-    if {name, *(each.name for each in cases[1:])} <= results.keys():
-        yield "scaling.md", "projection", _projection(results, cases[-1], n_codes)
+    if {name, "1Mx384", "10Mx384"} <= results.keys():
+        largest = max(
+            (each for each in cases if each.name in results), key=lambda each: each.n_rows
+        )
+        yield "scaling.md", "projection", _projection(results, largest, n_codes)

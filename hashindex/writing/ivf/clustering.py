@@ -5,7 +5,7 @@ rows, which keeps the lists even, and its rows are written in the order of their
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -74,19 +74,17 @@ def cluster(segment: NewSegment, files: Files) -> tuple[Clustering, ArrayFile]:
     work = partial(_place_clusters, files, rows, sorted_bytes, clustering, codes)
     cuts = np.flatnonzero(np.diff([each.places.start // size for each in clusters])) + 1
     shares = (clusters[a:b] for a, b in pairwise([0, *cuts.tolist(), len(clusters)]))
-    segment.run(
-        "clustering",
-        [
-            Task(
-                str(own[0].number),
-                own[-1].places.stop - own[0].places.start,
-                partial(work, own),
-                False,
-                n_bytes,
-            )
-            for own in shares
-        ],
-    )
+    tasks = [
+        Task(
+            str(own[0].number),
+            sum(len(each.places) for each in own),
+            partial(work, own),
+            False,
+            n_bytes,
+        )
+        for own in shares
+    ]
+    segment.run("clustering", tasks)
     segment.release(rows.records)
     return clustering, codes
 
@@ -108,10 +106,8 @@ def _quantise_run(
     records = returnable_zeros((stop - start, target.records.shape[1]), np.uint32)
     octets, labels = records.view(np.uint8), np.empty(stop - start, np.uint16)
     for first, last in spans(stop, _batch_rows(files), start):
-        rows, own = (
-            files.standardised(files.vectors.read_rows(first, last)),
-            slice(first - start, last - start),
-        )
+        rows = files.standardised(files.vectors.read_rows(first, last))
+        own = slice(first - start, last - start)
         octets[own, :row_bytes] = quantise(rows, first)
         octets[own, row_bytes:][:, : files.codes.shape[1]] = files.codes.read_rows(first, last)
         labels[own] = _labels_of(rows, centroids)
@@ -138,45 +134,47 @@ def _place_clusters(
     clusters: list[_Cluster],
     output: Output,
 ) -> None:
-    row_words = files.quantised.values.shape[1] // 4
     for each in clusters:
-        job, batches = (
-            Job(np.random.default_rng(each.number)),
-            partial(rows.batches, each.number, each.number + 1),
-        )
-        points = _kmeans_of(_sample_of(files, each, batches, job), each.n_centroids, job)
+        job = Job(np.random.default_rng(each.number))
+        batches = partial(rows.batches, each.number, each.number + 1)
+        points = _kmeans_of(_sample_of(files, each, batches(), job), each.n_centroids, job)
         slots, first_list = _grouped(points, len(each.groups), job), each.groups.start * LANES
         placed = np.zeros((len(each.groups) * LANES, files.width), np.float32)
         placed[slots] = points
         output.write(target.centroids, first_list, placed)
         output.write(target.is_real, first_list, np.isin(np.arange(len(placed)), slots))
-        place, middle = each.places.start, points[0]
+        place = each.places.start
         for records in batches(sorted_bytes):
-            octets = records.view(np.uint8)[:, : 4 * row_words]
-            labels = [
-                _labels_of(rounded_vectors(octets[a:b], files.width) - middle, points - middle)
-                for a, b in spans(len(records), _batch_rows(files))
-            ]
-            order = slots[np.concatenate(labels)].argsort(kind="stable")
+            order = slots[_nearest_points(files, records, points)].argsort(kind="stable")
             for start, stop in spans(len(order), rows_within(BATCH_BYTES, records[0].nbytes)):
                 own = records.take(order[start:stop], axis=0)
-                output.write(
-                    files.quantised.values, place + start, own[:, :row_words].view(np.uint8)
-                )
-                output.write(codes, place + start, own[:, row_words:])
+                output.write(files.quantised.values, place + start, _rows_in(files, own))
+                output.write(codes, place + start, own[:, -codes.shape[1] :])
             place += len(records)
 
 
+def _rows_in(files: Files, records: np.ndarray) -> np.ndarray:
+    return records.view(np.uint8)[:, : files.quantised.values.shape[1]]
+
+
+def _nearest_points(files: Files, records: np.ndarray, points: np.ndarray) -> np.ndarray:
+    rows, middle = _rows_in(files, records), points[0]
+    parts = (
+        rounded_vectors(rows[a:b], files.width) for a, b in spans(len(rows), _batch_rows(files))
+    )
+    return np.concatenate([_labels_of(part - middle, points - middle) for part in parts])
+
+
 def _sample_of(
-    files: Files, cluster: _Cluster, batches: Callable[[], Iterator[np.ndarray]], job: Job
+    files: Files, cluster: _Cluster, batches: Iterator[np.ndarray], job: Job
 ) -> np.ndarray:
     most = min(rows_within(_SAMPLE_BYTES, 4 * files.width), ROWS_A_CENTROID * cluster.n_centroids)
     chosen = job.choose(len(cluster.places), max(most, cluster.n_centroids))
     sample, held_out = returnable_zeros((len(chosen), files.width), np.float32), files.held_out()
     first = count = 0
-    for records in batches():
+    for records in batches:
         own = chosen[slice(*chosen.searchsorted([first, first + len(records)]))] - first
-        octets = records.take(own, axis=0).view(np.uint8)[:, : files.quantised.values.shape[1]]
+        octets = _rows_in(files, records.take(own, axis=0))
         is_used = ~np.isin(numbers_of(octets), held_out)
         # Held-out rows are left past the end, in case the cluster has no others.
         vectors = rounded_vectors(octets[np.argsort(~is_used, kind="stable")], files.width)
