@@ -44,7 +44,7 @@ def _hamming_search() -> None:
             index.search(codes[:2], strategy=strategy, allow=np.arange(_N_ROWS // 2))
         index.search(codes[:2], _N_ROWS)
     # A dense cluster, and a chain that no one row is near all of.
-    with hi.build_from_codes(codes & np.uint8([255, 3, 0, 0]), "near") as index:
+    with hi.build_from_codes(codes & np.array([255, 3, 0, 0], np.uint8), "near") as index:
         index.redundant(5)
 
 
