@@ -21,10 +21,10 @@ def _indexes(case):
     """Building one takes long, so a large case gets only the kind that leads on the phrases."""
     count = int(case.n_rows**0.5)
     by_pq = {"index_type": "IVF_PQ", "num_sub_vectors": case.width // 8}
-    kinds = [by_pq] if case.is_generated else [by_pq, {"index_type": "IVF_RQ"}]
-    for kind in kinds:
-        for each in [count] if case.is_generated else [count, 4 * count]:
-            yield f"{kind['index_type']}, {each:,} partitions", kind | {"num_partitions": each}
+    by_rq = {"index_type": "IVF_RQ"}
+    kinds = [(by_pq, count), (by_rq, count), (by_rq, 4 * count)]
+    for kind, each in kinds[:1] if case.is_generated else kinds:
+        yield f"{kind['index_type']}, {each:,} partitions", kind | {"num_partitions": each}
 
 
 def _write_rows(case):
@@ -52,7 +52,8 @@ def _open_search(probes, factor):
 
 
 def _settings(case, queries):
-    """For each refine factor, the fewest probes that reach the recall, if that saves a tenth."""
+    """For each refine factor, the fewest probes that reach the recall, unless a lower factor does
+    with as few."""
     dataset, stop = lance.dataset(PATH), len(_PROBES)
 
     def recall(probes, factor):

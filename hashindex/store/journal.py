@@ -22,6 +22,7 @@ class Journal:
         self.plan: dict[str, Any] | None = None
         self._finished: dict[str, Any] = {}
         self._released: set[str] = set()
+        self._n_entries = 0  # after the plan
         entries = self._read()
         if not entries or not isinstance(entries[0], dict):
             return
@@ -29,6 +30,7 @@ class Journal:
         kept = tasks[: self._count_usable(tasks)]
         if len(kept) < len(tasks):
             self.begin(entries[0], *kept)
+        self._n_entries = len(kept)
         self._finished = {task["name"]: task for task in kept if "name" in task}
         self._released = {folder for task in kept for folder in task.get("released", ())}
 
@@ -44,6 +46,7 @@ class Journal:
         if self.plan is not None:
             flush_drive(self._path)
             self._append({"name": task, "result": result, "files": [*map(self._entry, receipts)]})
+            self._n_entries += 1
 
     def recall(self, task: str) -> tuple[Any, list[Receipt]] | None:
         """The result and the receipts of a task that an earlier run finished."""
@@ -55,7 +58,8 @@ class Journal:
     def release(self, files: Iterable[ArrayFile]) -> None:
         """Record that no task after those recorded so far reads these files, which may now go."""
         if self.plan is not None:
-            self._append({"released": [*map(self._folder_of, files)]})
+            self._append({"released": [*map(self._folder_of, files)], "after": self._n_entries})
+            self._n_entries += 1
 
     def part_names(self) -> set[str]:
         names = self.plan["parts"] if self.plan else []
@@ -63,7 +67,7 @@ class Journal:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
-        self.plan, self._finished, self._released = None, {}, set()
+        self.plan, self._finished, self._released, self._n_entries = None, {}, set(), 0
 
     def _entry(self, receipt: Receipt) -> list[Any]:
         """A piece is listed by its checksum, so it need not be synced or copied."""
@@ -92,7 +96,12 @@ class Journal:
         releases: dict[str, int] = {}
         for at, entry in enumerate(entries):
             releases = dict.fromkeys(entry.get("released", ()), at) | releases
-        faults = (at for at, entry in enumerate(entries) if not self._is_intact(entry, releases))
+        faults = (
+            at
+            for at, entry in enumerate(entries)
+            # A release does not hold if a line before it is lost.
+            if entry.get("after", at) != at or not self._is_intact(entry, releases)
+        )
         count = next(faults, len(entries))
         # A task that must run again may need a file that has gone since.
         for at in reversed(range(count)):

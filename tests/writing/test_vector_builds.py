@@ -119,6 +119,15 @@ def test_a_lost_array_is_made_again_though_its_input_was_released(build, quick_p
     assert stored_bytes(build("killed")) == expected
 
 
+@pytest.mark.parametrize("stage", ["clustering", "listing", "joining"])
+def test_a_task_whose_record_is_damaged_gets_its_released_input_again(build, quick_path, stage):
+    expected = stored_bytes(build("whole"))
+    killed_at(build, "calibrating")
+    journal = quick_path / "killed/hashindex-writer/journal"
+    journal.write_bytes(journal.read_bytes().replace(f" {stage} ".encode(), b" ", 1))
+    assert stored_bytes(build("killed")) == expected
+
+
 def test_a_coarse_cluster_that_outgrows_its_memory_is_placed_in_shares(tmp_path, monkeypatch):
     monkeypatch.setattr(clustering, "_MOST_SORTED_BYTES", 10_000)
     rows = np.vstack([ROWS, np.ones((3_000, 8), np.float32)])
