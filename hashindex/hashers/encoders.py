@@ -44,11 +44,8 @@ class Encoder:
 
     def __init__(self, space: Space, model: Model, n_bits: int) -> None:
         # joblib may map the arrays read-only, for which the kernels would compile again.
-        self.space, self.model, self.n_bits = (
-            space._replace(mean=np.array(space.mean)),
-            model,
-            n_bits,
-        )
+        self.space = space._replace(mean=np.array(space.mean))
+        self.model, self.n_bits = model, n_bits
         self._lay_out()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -32,11 +32,8 @@ def _table_tasks(segment: NewSegment) -> list[Task]:
     bits, segment.key_bits = plan
     tables = HashTables.declare(segment.draft.create, codes, bits.shape, segment.key_bits)
     segment.draft.write(tables.bits, 0, bits)
-    resources, n_rows, n_tables = (
-        segment.resources.for_rows(segment.n_rows),
-        segment.n_rows,
-        len(bits),
-    )
+    n_rows, n_tables = segment.n_rows, len(bits)
+    resources = segment.resources.for_rows(n_rows)
     # Each task reads all the codes, so a table is shared out only among idle workers.
     n_shares = max(1, min(resources.slots // n_tables, n_rows // _LEAST_ENTRIES))
     max_bytes = resources.task_bytes(n_tables * n_shares)

@@ -131,11 +131,9 @@ def integers_in(strings: Strings) -> np.ndarray | None:
     from hashindex.kernels.jit import read_only
     from hashindex.kernels.text.parsing import parse_integers
 
-    arrays, values = (
-        map(read_only, (strings.text, strings.offsets)),
-        np.empty(len(strings), np.int64),
-    )
-    return values if parse_integers(*arrays, False, values) < 0 else None
+    text, offsets = read_only(strings.text), read_only(strings.offsets)
+    values = np.empty(len(strings), np.int64)
+    return values if parse_integers(text, offsets, False, values) < 0 else None
 
 
 def integers_or_strings(strings: Strings) -> Column:

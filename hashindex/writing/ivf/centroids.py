@@ -151,10 +151,8 @@ def _average_rows(
     stop: int,
     output: Output,
 ) -> None:
-    centroids, sampled = (
-        rough.read_rows(start, stop).copy(),
-        files.quantised.values.read()[::stride],
-    )
+    centroids = rough.read_rows(start, stop).copy()
+    sampled = files.quantised.values.read()[::stride]
     sums, sizes = np.zeros_like(centroids), np.zeros(len(centroids))
     for first, last in spans(labels.shape[0], BATCH_BYTES // 4):
         numbers = labels.read_rows(first, last)

@@ -24,7 +24,6 @@ from hashindex.writing.tasks import Task
 
 _HELD_OUT_ROWS = 1_024
 _MOST_RUNS = 4_096  # where memory allows, since a shuffle's pieces number their square
-CACHED_BYTES = 2**18  # of rows that pass through several steps together
 SPARE_BYTES = 16 * 2**20  # for a task's batches and their temporaries
 
 

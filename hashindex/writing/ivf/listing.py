@@ -23,12 +23,13 @@ from hashindex.store.output import Output
 from hashindex.writing.ivf.centroids import Router, write_centroids, write_routing
 from hashindex.writing.ivf.clustering import Clustering
 from hashindex.writing.ivf.entries import entry_terms
-from hashindex.writing.ivf.files import CACHED_BYTES, Files, mapped, span_tasks
+from hashindex.writing.ivf.files import Files, mapped, span_tasks
 from hashindex.writing.new_segment import NewSegment
 from hashindex.writing.shuffle import MOST_BUCKETS, Shuffle, rows_of_run
 
 _CHOICES = 8  # of lists, for each row
 _SOAR_WEIGHT = 1.5
+_CACHED_BYTES = 2**18  # of rows that pass through several steps together
 _LIST, _PLACE, _TERMS, _CODE = 0, 1, slice(2, 4), slice(4, None)  # the words of an entry's record
 _BUCKETS_A_TASK = 4  # a task also reads the rest of the buckets at its two ends
 
@@ -104,7 +105,7 @@ def _assign_rows(
         own = slice(*span)
         choices[own] = router.of_near_rows(rounded_vectors(quantised[own], files.width), _CHOICES)
     places[:, 0] = numbers_of(quantised)
-    for span in spans(count, max(16, rows_within(CACHED_BYTES, 4 * files.width))):
+    for span in spans(count, max(16, rows_within(_CACHED_BYTES, 4 * files.width))):
         own = slice(*span)
         rows, near = rounded_vectors(quantised[own], files.width), choices[own].astype(np.int64)
         lists, squares[own] = choose_two_lists(rows, centroids, near, _SOAR_WEIGHT)
@@ -136,10 +137,8 @@ def _measure_lists(assignment: _Assignment, n_lists: int) -> tuple[np.ndarray, n
     """Their sizes and radii. A list that is no row's first takes its radius from the others."""
     counts, sums = np.zeros((2, LISTS_A_ROW, n_lists))
     for span in spans(assignment.squares.shape[0], 2**19):
-        lists, squares = (
-            assignment.place_lists.read_rows(*span),
-            assignment.squares.read_rows(*span),
-        )
+        lists = assignment.place_lists.read_rows(*span)
+        squares = assignment.squares.read_rows(*span)
         for turn in range(LISTS_A_ROW):
             counts[turn] += np.bincount(lists[:, turn], None, n_lists)
             sums[turn] += np.bincount(lists[:, turn], squares[:, turn], n_lists)
