@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import gist
+from benchmarks import gist, resnet
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hashindex-benchmarks"
 N_QUERIES = 1_000
@@ -82,6 +82,11 @@ def _cifar(folder: Path) -> Rows:
 def _cifar_gist(folder: Path) -> Rows:
     images, labels = _cifar(folder)
     return gist.describe(images), labels
+
+
+def _cifar_resnet(folder: Path) -> Rows:
+    images, labels = _cifar(folder)
+    return resnet.describe(images), labels
 
 
 def _cifar_pixels(folder: Path) -> Rows:
@@ -184,6 +189,7 @@ _RECIPES = {
     "glove": (_glove, "cosine"),
     "sentences": (_sentences, "cosine"),
     "phrases": (_phrases, "cosine"),
+    "cifar-resnet": (_cifar_resnet, "cosine"),
     "cifar-pixels": (_cifar_pixels, "l2"),
 }
 NAMES = tuple(_RECIPES)[:4]
