@@ -60,14 +60,14 @@ def duration(seconds):
     return f"{digits(seconds * 1e6)} µs"
 
 
-def gain(ratio, target=None):
-    """A ratio that should be high, marked where it misses its target."""
-    return f"{digits(ratio)}×" + (f" (**under {target:g}×**)" if target and ratio < target else "")
+def gain(ratio):
+    """A ratio that should be high."""
+    return f"{digits(ratio)}×"
 
 
-def overhead(ratio, target):
-    """A ratio that should be low, marked where it misses its target."""
-    return f"{ratio:.2f}×" + (f" (**over {target:g}×**)" if ratio > target else "")
+def overhead(ratio):
+    """A ratio that should be low."""
+    return f"{ratio:.2f}×"
 
 
 def fastest_by_turns(*calls, turns=5):

@@ -1,4 +1,4 @@
-"""Writes the tables of docs/changes.md. `PART --help` shows a part's options.
+"""Writes the tables of docs/performance.md. `PART --help` shows a part's options.
 
 python -m benchmarks changes [adds|stress]
 """

@@ -83,4 +83,4 @@ def main(arguments):
         f"a durable commit can cost. Searches are the best of 7 runs of {N_QUERIES:,} queries, "
         f"each one bit from a stored code, with equal answers. {hardware()}"
     )
-    write_section("changes.md", "adds", f"{adds}\n\n{searches}\n\n{method}")
+    write_section("performance.md", "adds", f"{adds}\n\n{searches}\n\n{method}")

@@ -278,4 +278,4 @@ def main(arguments):
     counts = [*kills.items(), *sorted(damages.items(), key=lambda item: (item[0] in last, item))]
     rows = table(["Event", "Count"], [(name, f"{count:,}") for name, count in counts])
     outcome = "No row was lost, no process crashed, and every damage was reported."
-    write_section("changes.md", "stress", f"{rows}\n\n{outcome} {hardware()}")
+    write_section("performance.md", "stress", f"{rows}\n\n{outcome} {hardware()}")

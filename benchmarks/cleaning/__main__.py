@@ -2,8 +2,8 @@
 
 python -m benchmarks cleaning [--graphs NAME...] [--pairs NAME...] [--patience N]
 
-A peer is stopped once it has taken `--patience` times as long as its target allows. With the
-default sets, this writes its section of docs/performance.md.
+pynndescent is stopped once it has taken twice our time, and semhash at five times; `--patience`
+multiplies both. With the default sets, this writes its section of docs/performance.md.
 """
 
 import argparse
@@ -30,7 +30,8 @@ from benchmarks.report import hardware, table, write_section
 from benchmarks.timing import duration, gain, timed
 
 GRAPHS, PAIRS = ["phrases-200k", "phrases"], ["phrases"]
-GRAPH_RECALL, GRAPH_GAIN, PAIR_RECALL, PAIR_GAIN = 0.95, 2, 0.99, 5
+GRAPH_RECALL = 0.95
+GRAPH_WAIT, PAIR_WAIT = 2, 5  # times our own time
 PEER_NEIGHBORS = (20, 24, 28, 32, 40, 48)  # pynndescent's, tried in turn until it has the recall
 HEADER = ["Work", "Rows", "Build + search", "Recall", "Peer", "Its time", "Its recall", "Gain"]
 
@@ -39,15 +40,11 @@ def build(rows, path):
     return hi.build(rows, path, metric="cosine", store_vectors=True)
 
 
-def share(recall, target):
-    return f"{recall:.3f}" + (f" (**under {target}**)" if recall < target else "")
-
-
-def compared(ours, limit, theirs, recall, target):
+def compared(ours, limit, theirs, recall):
     """The last three cells of a line. `theirs` is None for a peer that was stopped."""
     if theirs is None:
         return [f"stopped at {duration(limit)}", "", f"over {gain(limit / ours)}"]
-    return [duration(theirs), f"{recall:.3f}", gain(theirs / ours, target)]
+    return [duration(theirs), f"{recall:.3f}", gain(theirs / ours)]
 
 
 def graph_line(name, index, building, process, ladder, patience):
@@ -57,20 +54,20 @@ def graph_line(name, index, building, process, ladder, patience):
     found, ours = graph.ids[truth.sample], building + searching
     measured = distances(rows, truth.sample[:, None], found)
     assert np.allclose(graph.distances[truth.sample], measured, atol=ROUNDING)
-    limit = patience * GRAPH_GAIN * ours
+    limit = patience * GRAPH_WAIT * ours
     while True:
         result = process.run(peers.pynndescent_graph, name, ladder[0], seconds=limit)
         theirs, recall = (result[0], graph_recall(rows, truth, result[1])) if result else (None, 0)
         print(f"pynndescent on {name} with {ladder[0]}: {theirs} s, {recall:.3f}", flush=True)
-        if not result or recall >= GRAPH_RECALL or theirs >= GRAPH_GAIN * ours or len(ladder) == 1:
+        if not result or recall >= GRAPH_RECALL or theirs >= GRAPH_WAIT * ours or len(ladder) == 1:
             break
         ladder.pop(0)
     return [
         *(f"{K}-neighbour graph", f"{len(rows):,}"),
         f"{duration(building)} + {duration(searching)}",
-        share(graph_recall(rows, truth, found), GRAPH_RECALL),
+        f"{graph_recall(rows, truth, found):.3f}",
         f"pynndescent, `n_neighbors={ladder[0]}`",
-        *compared(ours, limit, theirs, recall, GRAPH_GAIN),
+        *compared(ours, limit, theirs, recall),
     ]
 
 
@@ -80,14 +77,14 @@ def pair_line(name, index, building, process, patience):
     checked = np.random.default_rng(0).permutation(len(pairs.left))[:100_000]
     assert (distances(rows, pairs.left[checked], pairs.right[checked]) <= DISTANCE + ROUNDING).all()
     ours = building + searching
-    result = process.run(peers.semhash_pairs, name, seconds=(limit := patience * PAIR_GAIN * ours))
+    result = process.run(peers.semhash_pairs, name, seconds=(limit := patience * PAIR_WAIT * ours))
     theirs, recall = (result[0], pair_recall(rows, truth, *result[1])) if result else (None, 0)
     return [
         *(f"{len(pairs.left):,} pairs within {DISTANCE}", f"{len(rows):,}"),
         f"{duration(building)} + {duration(searching)}",
-        share(pair_recall(rows, truth, *pairs[:2]), PAIR_RECALL) + f" of {len(truth.pairs):,}",
+        f"{pair_recall(rows, truth, *pairs[:2]):.3f} of {len(truth.pairs):,}",
         "semhash",
-        *compared(ours, limit, theirs, recall, PAIR_GAIN),
+        *compared(ours, limit, theirs, recall),
     ]
 
 
@@ -98,7 +95,7 @@ def main(arguments):
     parser.add_argument("--patience", type=float, default=1.02)
     options = parser.parse_args(arguments)
     if options.patience < 1:
-        parser.error("a peer that is stopped sooner than its target shows nothing")
+        parser.error("--patience must be at least 1")
     lines, ladder = [], list(PEER_NEIGHBORS)
     with tempfile.TemporaryDirectory() as folder, closing(peers.Process()) as process:
         names = list(dict.fromkeys(options.graphs + options.pairs))

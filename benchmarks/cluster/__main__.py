@@ -117,7 +117,7 @@ def run(folder):
         f"on the sample is not in the table: it took {training:.0f} s in the calling process, "
         f"whatever the workers. {hardware('distributed')}"
     )
-    write_section("scaling.md", "cluster", f"{builds}\n\n{searches}\n\n{method}")
+    write_section("performance.md", "cluster", f"{builds}\n\n{searches}\n\n{method}")
 
 
 def main(arguments):

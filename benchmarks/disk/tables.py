@@ -2,17 +2,15 @@
 
 import math
 
-from benchmarks.disk.vectors import RECALL
 from benchmarks.report import hardware, table
 from benchmarks.timing import digits, duration, gain, overhead
 from hashindex.store.manifest import MAX_SEGMENT_ROWS
 
 PAGE, CORES = "performance.md", 64
-_READ_TARGETS = {"phrases": 3, "1Mx384": 3, "10Mx384": 5}  # MiB
 
 
-def _mebibytes(n_bytes, target=math.inf):
-    return f"{digits(n_bytes / 2**20)} MiB" + f" (**over {target}**)" * (n_bytes > target * 2**20)
+def _mebibytes(n_bytes):
+    return f"{digits(n_bytes / 2**20)} MiB"
 
 
 def _title(case):
@@ -29,13 +27,13 @@ def _vector_tables(results, cases):
         builds.append(
             [
                 title,
-                time + " (**over 45**)" * (seconds > 45 * 60),
+                time,
                 _mebibytes(own["build_peak"]),
                 f"{own['bytes'] / 1e9:.1f} GB",
             ]
         )
-        recall = f"{own['recall']:.3f}" + f" (**under {RECALL}**)" * (own["recall"] < RECALL)
-        read = _mebibytes(own["cold_bytes"], _READ_TARGETS.get(case.name, math.inf))
+        recall = f"{own['recall']:.3f}"
+        read = _mebibytes(own["cold_bytes"])
         searches.append(
             [
                 title,
@@ -49,7 +47,7 @@ def _vector_tables(results, cases):
         if peer := results.get(f"lance-{case.name}"):
             setting = f"{peer['index']}; {peer['probes']} probes, refined {peer['refine_factor']}×"
             times = map(duration, (peer["warm_seconds"], peer["cold_seconds"]))
-            ratio = gain(peer["cold_seconds"] / own["cold_seconds"], 2)
+            ratio = gain(peer["cold_seconds"] / own["cold_seconds"])
             peers.append(
                 [
                     title,
@@ -68,8 +66,8 @@ def _vector_tables(results, cases):
             for key in ("build_seconds", "warm_seconds")
         )
         yield (
-            f"From 1M×384 to 10M×384, the build takes {overhead(build, 13)} the time, "
-            f"and a warm query {overhead(query, 2.5)}."
+            f"From 1M×384 to 10M×384, the build takes {overhead(build)} the time, "
+            f"and a warm query {overhead(query)}."
         )
     yield table(
         [
@@ -95,13 +93,13 @@ def _code_tables(results, sizes):
                 title,
                 duration(own["build_seconds"]),
                 _mebibytes(own["build_peak"]),
-                f"{size:.1f}" + " (**over 34**)" * (size > 34),
+                f"{size:.1f}",
             ]
         )
         lookups = (
             duration(own["warm_seconds"]),
             duration(own["cold_seconds"]),
-            _mebibytes(own["cold_bytes"], 1),
+            _mebibytes(own["cold_bytes"]),
         )
         scans = (
             duration(own[key]) for key in ("scan_seconds", "cold_scan_seconds", "read_seconds")

@@ -1,4 +1,4 @@
-"""Times each feature in the library and as a command, and writes docs/feature-times.md.
+"""Times each feature in the library and as a command, for docs/performance.md.
 
     python -m benchmarks features [SECTION...] [--rows N...]
 
@@ -340,5 +340,5 @@ def main(arguments):
     if not options.rows:
         for name, by_feature in results.items():
             rows = [line for lines in by_feature.values() for line in lines]
-            write_section("feature-times.md", name, table(HEADER, rows))
-        write_section("feature-times.md", "hardware", hardware("faiss-cpu", "pyarrow"))
+            write_section("performance.md", f"feature-{name}", table(HEADER, rows))
+        write_section("performance.md", "feature-hardware", hardware("faiss-cpu", "pyarrow"))

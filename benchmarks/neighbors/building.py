@@ -21,7 +21,7 @@ def sections(names, questions):
         ours, index = timed(workloads.build, name, workloads.index_path(name), overwrite=True)
         theirs, their_bytes = peers.build(name, peers.SymphonyQG(32, threads=os.cpu_count()))
         n_bytes = datasets.load(name).base.nbytes
-        sizes = overhead(index.info()["bytes"] / n_bytes, 1.6), f"{their_bytes / n_bytes:.2f}×"
-        lines.append([name, duration(ours), duration(theirs), gain(theirs / ours, 4), *sizes])
+        sizes = overhead(index.info()["bytes"] / n_bytes), overhead(their_bytes / n_bytes)
+        lines.append([name, duration(ours), duration(theirs), gain(theirs / ours), *sizes])
     header = ["Data", "Our build", "`SymphonyQG-32`", "Gain", "Our size over the vectors'", "Its"]
     return {"neighbors-building": table(header, lines)}

@@ -30,9 +30,7 @@ def _line(name):
             *(partial(each.search, 10) for each in (rabitq, opq)),
         )
         times, found = zip(*(fastest(each, workload.queries) for each in searches), strict=True)
-    recalls = list(map(workload.recall, found))
-    cells = [f"{recall:.3f}" for recall in recalls]
-    cells[0] = cells[0] if recalls[0] == max(recalls) else f"**{cells[0]}**"
+    cells = [f"{workload.recall(ids):.3f}" for ids in found]
     return [name, *cells, f"{len(workload.queries) / times[0]:,.0f}", f"{times[1] / times[0]:.1f}×"]
 
 

@@ -62,19 +62,15 @@ class Trial:
         return f"{asked.recall:.3f}, {times[0] / times[1]:.2f}×"
 
 
-def _gain(contest, target):
-    return f"{contest.gain:.2f}×" if contest.gain >= target else f"**{contest.gain:.2f}×**"
-
-
 def _lines(trial):
     workload = trial.workload
     for recall in RECALLS:
         batch, alone = (trial.contests.get((recall, each)) for each in (False, True))
         first = recall == RECALLS[0]
         line = [workload.title * first, recall, f"`{batch.peer}`", *map(duration, batch[1:3])]
-        line.append(_gain(batch, 2 if alone else 1.5))
+        line.append(f"{batch.gain:.2f}×")
         if alone:
-            line += [duration(alone.ours), _gain(alone, 1.5 if len(workload.rows) >= 1e5 else 1)]
+            line += [duration(alone.ours), f"{alone.gain:.2f}×"]
         yield [*line, trial.as_asked() if first else ""]
 
 

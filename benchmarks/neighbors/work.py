@@ -26,8 +26,8 @@ def _one_by_one(search, queries):
     return [search(query) for query in queries]
 
 
-def _beside(title, workload, search, plain, allowed, limit):
-    """A line for a search of the `allowed` rows, which may take `limit` times the plain one."""
+def _beside(title, workload, search, plain, allowed):
+    """A line for a search of the `allowed` rows, beside the plain one."""
     queries, rows, metric = workload.queries, workload.rows, workload.metric
     judged = queries[:_JUDGED_QUERIES]
     ids, bounds = search(judged).ids, true_bounds(rows, allowed, judged, 10, metric)
@@ -38,7 +38,7 @@ def _beside(title, workload, search, plain, allowed, limit):
         title,
         f"{recall:.3f}",
         duration(times[0] / len(queries)),
-        overhead(times[0] / times[1], limit),
+        overhead(times[0] / times[1]),
     ]
 
 
@@ -54,7 +54,7 @@ def _filters(workload, index):
     filters["the half farthest from one row"] = np.sort(by_product[: len(rows) // 2])
     for title, allowed in filters.items():
         search = partial(index.search, allow=allowed)
-        yield _beside(f"A filter that keeps {title}", workload, search, index.search, allowed, 3)
+        yield _beside(f"A filter that keeps {title}", workload, search, index.search, allowed)
 
 
 def _changes(workload, index, folder):
@@ -65,13 +65,13 @@ def _changes(workload, index, folder):
     changed.delete(moved)
     adds = [timed(changed.add, rows[[row]], ids=[int(row)])[0] for row in moved]
     title = f"After {_N_ADDS:,} adds of one row, of {duration(np.median(adds))} each"
-    yield _beside(title, workload, changed.search, index.search, np.arange(len(rows)), 2)
+    yield _beside(title, workload, changed.search, index.search, np.arange(len(rows)))
     is_kept = rng.random(len(rows)) < 2 / 3
     changed.delete(np.flatnonzero(~is_kept))
     fresh = hi.build(rows[is_kept], folder / "fresh", metric=workload.metric, store_vectors=True)
     title = "After deleting a third, beside a fresh build of the rest"
     fresh_search = hi.open(fresh.path, threads=1).search
-    yield _beside(title, workload, changed.search, fresh_search, np.flatnonzero(is_kept), 2)
+    yield _beside(title, workload, changed.search, fresh_search, np.flatnonzero(is_kept))
 
 
 def _tenants(workload, folder):
@@ -96,7 +96,7 @@ def _tenants(workload, folder):
         title,
         f"{np.mean(recalls):.3f}",
         duration(times[0] / len(queries)),
-        overhead(times[0] / times[1], 3),
+        overhead(times[0] / times[1]),
     ]
 
 
@@ -107,7 +107,7 @@ def _threads(workload, index):
         "Two threads share a batch",
         "",
         duration(times[0] / len(queries)),
-        gain(times[1] / times[0], 1.8) + " as fast",
+        gain(times[1] / times[0]) + " as fast",
     ]
     alone = partial(_one_by_one, index.search)
     with ThreadPoolExecutor(2) as pool:
@@ -118,7 +118,7 @@ def _threads(workload, index):
         "Two threads call with single queries",
         "",
         duration(times[0] / len(queries)),
-        gain(times[1] / times[0], 1.8) + " as fast",
+        gain(times[1] / times[0]) + " as fast",
     ]
 
 
@@ -135,7 +135,7 @@ def _exact(workload, index):
             title,
             f"{recall:.3f}",
             duration(times[0] / len(asked)),
-            overhead(times[0] / times[1], 1.5),
+            overhead(times[0] / times[1]),
         ]
 
 

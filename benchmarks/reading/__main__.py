@@ -2,7 +2,7 @@
 
 python -m benchmarks reading [--text-rows N] [--vector-rows N] [--only WORD] [--folder PATH]
 
-With the default rows and every format, it writes the table of docs/inputs.md.
+With the default rows and every format, it writes the table of docs/performance.md.
 """
 
 import argparse
@@ -272,4 +272,6 @@ def main(arguments):
     if options.only or (options.text_rows, options.vector_rows) != (TEXT_ROWS, VECTOR_ROWS):
         print(text)
     else:
-        write_section("inputs.md", "reading", f"{text}\n\n{hardware('pyarrow', 'zarr', 'h5py')}")
+        write_section(
+            "performance.md", "reading", f"{text}\n\n{hardware('pyarrow', 'zarr', 'h5py')}"
+        )

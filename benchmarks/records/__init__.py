@@ -16,7 +16,6 @@ from hashindex.search.filters import Filter
 from hashindex.search.selection import Selection
 
 N_TENANTS = 1_000
-GET_TARGET = 200e-6
 FILTERS = {
     "`{'tenant': 7}`": lambda n: {"tenant": n},
     "`{'name': 'tenant 7'}`": lambda n: {"name": f"tenant {n}"},
@@ -64,8 +63,7 @@ def time_get(index):
         assert index.get(ids)["id"].to_pylist() == ids
     batches = cycle(asked)
     seconds = typical(lambda: index.get(next(batches), ["text", "day", "tags"]))[0]
-    miss = f" (**over {duration(GET_TARGET)}**)" if seconds > GET_TARGET else ""
-    return [f"{len(index):,}", index.info()["segments"], duration(seconds) + miss]
+    return [f"{len(index):,}", index.info()["segments"], duration(seconds)]
 
 
 def time_filter(index, where_of):
@@ -100,4 +98,4 @@ def main(arguments):
         f"Filters are over {n_rows:,} 64-bit codes of {N_TENANTS:,} tenants, where a scan with no "
         f"filter takes {duration(unfiltered)}. One thread, with the index in memory. {hardware()}",
     )
-    write_section("attributes.md", "records", "\n\n".join(text))
+    write_section("performance.md", "records", "\n\n".join(text))

@@ -52,9 +52,7 @@ def encoding():
         source = f"{name}, {'zstd' if compressors else 'raw'}"
         times = map(duration, (ours, reading, product))
         bent = "yes" if isinstance(hasher.encoder_, BentHyperplanes) else "no"
-        rows.append(
-            [source, f"{n_bits:,}", bent, *times, overhead(ours / max(reading, product), 1.5)]
-        )
+        rows.append([source, f"{n_bits:,}", bent, *times, overhead(ours / max(reading, product))])
     return table(
         ["Source", "Bits", "Hidden units", "Encoding", "Zarr's read", "Product", "Ratio"], rows
     )
@@ -87,9 +85,7 @@ def _start_up(folder):
         run(*command)
     times = {name: fastest(run, *command, least=5)[0] for name, command in commands.items()}
     base = next(iter(times.values()))
-    rows = [
-        [name, duration(seconds), overhead(seconds / base, 1.3)] for name, seconds in times.items()
-    ]
+    rows = [[name, duration(seconds), overhead(seconds / base)] for name, seconds in times.items()]
     return table(["Whole process", "Time", "Ratio"], rows)
 
 
@@ -121,7 +117,7 @@ def _many_queries(folder):
                 f"`{flag} {value}`",
                 duration(library),
                 duration(ours),
-                overhead(ours / library, 1.5),
+                overhead(ours / library),
             ]
         )
     return table(["Codes", "100k queries", "Library", "Command, less start-up", "Ratio"], rows)

@@ -19,13 +19,13 @@ IMAGEDEDUP_ROWS = 3_000
 
 def all_pairs():
     rows = []
-    for corpus, targets, table_counts in zip(
-        CORPORA, ({4: 20, 10: 10}, {4: 20}, {31: 10}), ((2, 3, 4), (2, 3), (11, 16)), strict=True
+    for corpus, radii, table_counts in zip(
+        CORPORA, ((4, 10), (4,), (31,)), ((2, 3, 4), (2, 3), (11, 16)), strict=True
     ):
         index, codes = corpus.open(), corpus.codes()
         index.radius_search(codes[:10], 1, strategy="probe")
-        ours = {radius: fastest(index.duplicates, radius, seconds=0) for radius in targets}
-        best = dict.fromkeys(targets, (np.inf, ""))
+        ours = {radius: fastest(index.duplicates, radius, seconds=0) for radius in radii}
+        best = dict.fromkeys(radii, (np.inf, ""))
         for n_tables in (0, *table_counts):
             peer = peers.multi_hash(codes, n_tables)[0] if n_tables else peers.flat_index(corpus)
             for radius, (_, pairs) in ours.items():
@@ -39,7 +39,6 @@ def all_pairs():
             del peer
         for radius, (seconds, pairs) in ours.items():
             theirs, name = best[radius]
-            ratio = gain(theirs / seconds, targets[radius])
             rows.append(
                 [
                     corpus,
@@ -47,7 +46,7 @@ def all_pairs():
                     f"{len(pairs.left):,}",
                     duration(seconds),
                     f"{duration(theirs)}, {name}",
-                    ratio,
+                    gain(theirs / seconds),
                 ]
             )
     rows.append(_against_imagededup())
@@ -83,10 +82,10 @@ def filters():
     rng, rows = np.random.default_rng(0), []
     values = rng.integers(1_000, size=M)
     cases = {
-        "`where`, half": ({"where": {"value": (0, 499)}}, values < 500, 1.5),
-        "`where`, 0.1%": ({"where": {"value": 7}}, values == 7, 1),
-        "`allow`, half": ({"allow": np.flatnonzero(values < 500)}, values < 500, 1.5),
-        "`allow`, 0.1%": ({"allow": np.flatnonzero(values == 7)}, values == 7, 1),
+        "`where`, half": ({"where": {"value": (0, 499)}}, values < 500),
+        "`where`, 0.1%": ({"where": {"value": 7}}, values == 7),
+        "`allow`, half": ({"allow": np.flatnonzero(values < 500)}, values < 500),
+        "`allow`, 0.1%": ({"allow": np.flatnonzero(values == 7)}, values == 7),
     }
     for n_bits in (64, 256):
         codes, queries = random_bytes(rng, M, n_bits), random_bytes(rng, BATCH, n_bits)
@@ -94,14 +93,14 @@ def filters():
             path = Path(folder, "index")
             index = hi.build_from_codes(codes, path, attributes={"value": values}, threads=1)
             plain = [fastest(index.search, batch)[0] for batch in (queries, queries[0])]
-            for name, (options, kept, target) in cases.items():
+            for name, (options, kept) in cases.items():
                 first = min(_first_use(path, queries, options) for _ in range(5))
                 again, found = fastest(index.search, queries, **options)
                 single = fastest(index.search, queries[0], **options)[0]
                 nearest = np.sort(np.bitwise_count(codes[kept] ^ queries[0]).sum(axis=1))[:10]
                 assert kept[found.ids].all() and np.array_equal(found.distances[0], nearest)
                 ratios = first / plain[0], again / plain[0], single / plain[1]
-                rows.append([n_bits, name, *(overhead(ratio, target) for ratio in ratios)])
+                rows.append([n_bits, name, *map(overhead, ratios)])
     return table(
         ["Bits", "Filter", "Batch, new filter", "Batch, repeated", "One query, repeated"], rows
     )

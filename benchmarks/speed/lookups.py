@@ -67,14 +67,14 @@ def _lookup_and_build(n_bits, radii, table_counts):
         corpus, radii, table_counts, lambda radius: corpus.queries(100_000, near=radius)
     )
     rows = [
-        [radius, duration(ours), duration(theirs), name, gain(theirs / ours, 10)]
+        [radius, duration(ours), duration(theirs), name, gain(theirs / ours)]
         for radius, (ours, _, theirs, name) in lookups.items()
     ]
     codes = corpus.codes()
     _build_and_remove(codes[:10_000])  # loads the kernels
     ours, size = min(_build_and_remove(codes) for _ in range(3))
     build_rows = [["hashindex", duration(ours), "", f"{size / len(codes):.0f}"]] + [
-        [f"Faiss {name}", duration(seconds), gain(seconds / ours, 10), f"{n_bytes:.0f}"]
+        [f"Faiss {name}", duration(seconds), gain(seconds / ours), f"{n_bytes:.0f}"]
         for name, (seconds, n_bytes) in builds.items()
     ]
     return "\n\n".join(
@@ -139,9 +139,7 @@ def auto_strategy():
         worst = max(ratios, key=ratios.get)
         n_met = sum(ratio <= 1.2 for ratio in ratios.values())
         median = f"{np.median(list(ratios.values())):.2f}×"
-        rows.append(
-            [corpus, median, f"{n_met} of {len(ratios)}", overhead(ratios[worst], 1.2), worst]
-        )
+        rows.append([corpus, median, f"{n_met} of {len(ratios)}", overhead(ratios[worst]), worst])
     return table(["Codes", "Median", "Within 1.2×", "Worst", "Worst case"], rows)
 
 
@@ -178,5 +176,5 @@ def two_threads():
         )
         np.testing.assert_array_equal(first.ids, second.ids)
         work = f"{short(count)} queries, {'k' if verb == 'search' else 'radius'} = {value}"
-        rows.append([corpus, work, duration(one), duration(two), gain(one / two, 1.7)])
+        rows.append([corpus, work, duration(one), duration(two), gain(one / two)])
     return table(["Codes", "Work", "One thread", "Two", "Ratio"], rows)

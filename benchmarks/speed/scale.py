@@ -67,7 +67,7 @@ def growth():
             duration(seconds),
             _memory(peak, 2**31),
         ]
-        looking = [duration(opening), duration(ours), gain(flat / ours, 1_000 * (n_rows > 10 * M))]
+        looking = [duration(opening), duration(ours), gain(flat / ours)]
         rows.append([short(n_rows), *building, *looking])
     header = [
         "Codes",

@@ -17,7 +17,7 @@ from hashindex.runtime.threads import run_split, thread_count
 
 M = 10**6
 BATCH = 256
-TARGETS = {32: 20, 64: 12, 128: 6, 200: 4, 256: 4, 384: 3, 520: 3, 1024: 3, 2048: 2, 4096: 2}
+WIDTHS = (32, 64, 128, 200, 256, 384, 520, 1024, 2048, 4096)
 LARGE_WIDTHS = (32, 64, 128, 256, 384, 1024, 4096)
 ONE_QUERY_SIZES = (10_000, 100_000, M, 10 * M)
 AVX2_ONLY = {
@@ -32,7 +32,7 @@ def uniform(n_rows, n_bits):
     return Corpus("uniform", n_rows, n_bits, "auto" if n_bits in (64, 256) else 0)
 
 
-CORPORA = [uniform(M, bits) for bits in TARGETS] + [uniform(10 * M, bits) for bits in LARGE_WIDTHS]
+CORPORA = [uniform(M, bits) for bits in WIDTHS] + [uniform(10 * M, bits) for bits in LARGE_WIDTHS]
 
 
 def warm_up():
@@ -55,16 +55,16 @@ def time_batch(corpus, k=10, count=BATCH, flat=None):
     return seconds / count, theirs, queries, found.distances
 
 
-def _rate_table(n_rows, targets, with_usearch=False):
+def _rate_table(n_rows, widths, with_usearch=False):
     rows, rates = [], {}
-    for n_bits, target in targets.items():
+    for n_bits in widths:
         corpus = uniform(n_rows, n_bits)
         ours, faiss, queries, distances = time_batch(corpus)
         times = [ours, faiss]
         if with_usearch:
             times.append(peers.usearch_scan(corpus.codes(), queries[:8], 10, distances))
         rates[n_bits] = [n_rows / seconds / 1e9 for seconds in times]
-        rows.append([f"{n_bits:,}", *map(digits, rates[n_bits]), gain(faiss / ours, target)])
+        rows.append([f"{n_bits:,}", *map(digits, rates[n_bits]), gain(faiss / ours)])
     names = ["hashindex", "Faiss flat", *["USearch"] * with_usearch]
     return table(["Bits", *names, "Against Faiss"], rows), names, rates
 
@@ -72,7 +72,7 @@ def _rate_table(n_rows, targets, with_usearch=False):
 def top_ten():
     import matplotlib.pyplot as plt
 
-    text, names, rates = _rate_table(M, TARGETS, with_usearch=True)
+    text, names, rates = _rate_table(M, WIDTHS, with_usearch=True)
     figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
     for name, line in zip(names, np.transpose(list(rates.values())), strict=True):
         axes.loglog(list(rates), line, marker="o", label=name)
@@ -90,7 +90,7 @@ def top_ten():
 
 
 def top_ten_large():
-    return _rate_table(10 * M, {bits: TARGETS[bits] for bits in LARGE_WIDTHS})[0]
+    return _rate_table(10 * M, LARGE_WIDTHS)[0]
 
 
 def top_ten_avx2():
@@ -101,7 +101,7 @@ def top_ten_avx2():
 
 def larger_results():
     rows = []
-    for n_bits, target, radius in ((64, 3, 18), (256, 2, 100), (1024, 2, 456)):
+    for n_bits, radius in ((64, 18), (256, 100), (1024, 456)):
         corpus = uniform(M, n_bits)
         flat, index = peers.flat_index(corpus), corpus.open()
         cases = {
@@ -118,7 +118,7 @@ def larger_results():
         cases[name] = seconds / BATCH, peers.range_search(flat, queries, radius, found)
         for name, (ours, theirs) in cases.items():
             rows.append(
-                [f"{n_bits:,}", name, duration(ours), duration(theirs), gain(theirs / ours, target)]
+                [f"{n_bits:,}", name, duration(ours), duration(theirs), gain(theirs / ours)]
             )
     return table(["Bits", "Result", "hashindex", "Faiss flat", "Ratio"], rows)
 
@@ -140,7 +140,7 @@ def one_query():
                 seconds, theirs = _one_at_a_time(flat.search, queries)
                 np.testing.assert_array_equal(distances, theirs)
                 times.append(seconds)
-            ratio = gain(min(times) / ours, 2 if n_rows >= M else 1)
+            ratio = gain(min(times) / ours)
             rows.append([f"{n_bits:,}", short(n_rows), duration(ours), duration(min(times)), ratio])
     return table(["Bits", "Codes", "hashindex", "Faiss flat", "Ratio"], rows)
 
@@ -186,4 +186,4 @@ def hardware_shares():
 
 if __name__ == "__main__":
     warm_up()
-    print(_rate_table(M, dict.fromkeys(TARGETS, 2))[0])
+    print(_rate_table(M, WIDTHS)[0])
