@@ -3,7 +3,6 @@
 import mmap
 import sys
 
-PAGE_BYTES = mmap.PAGESIZE
 _WATCHED_EVERY = 16  # queries, while the pages are cached
 _COLD_SHARE = 1 / 32  # asking for a page costs about this share of waiting for one
 
@@ -18,7 +17,7 @@ else:
     def _pages_read() -> int:
         """By this thread, where the system tells threads apart."""
         usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
-        return max(usage.ru_inblock * 512 // PAGE_BYTES, usage.ru_majflt)
+        return max(usage.ru_inblock * 512 // mmap.PAGESIZE, usage.ru_majflt)
 
 
 class Paging:

@@ -51,18 +51,18 @@ def pages_of_rows(
 
 
 def _batches(selected: SelectedSegment, in_order: bool) -> Iterator[np.ndarray]:
-    segment = selected.segment
-    if in_order or not segment.quantised or (row_places := segment.quantised.row_places) is None:
+    segment, quantised = selected.segment, selected.segment.quantised
+    if in_order or not quantised:
         yield from segment.row_batches(selected.mask)
         return
     # Rows in neighbouring places search the same lists, which then stay in the caches.
     for start, stop in spans(segment.n_rows, _SORTED_ROWS):
         parts = []
         for rows in segment.row_batches(selected.mask):
-            places = row_places[rows].clip(max=segment.n_rows - 1)
+            places = quantised.places_of(rows)
             parts.append(rows[(places >= start) & (places < stop)])
         rows = np.concatenate(parts)
-        yield rows[row_places[rows].argsort()]
+        yield rows[quantised.places_of(rows).argsort()]
 
 
 def _centre(engines: Engines) -> np.ndarray | float:

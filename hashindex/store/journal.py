@@ -22,15 +22,14 @@ class Journal:
         self.plan: dict[str, Any] | None = None
         self._finished: dict[str, Any] = {}
         self._released: set[str] = set()
-        self._n_entries = 0  # after the plan
         entries = self._read()
+        self._n_lines = len(entries)
         if not entries or not isinstance(entries[0], dict):
             return
         self.plan, *tasks = entries
         kept = tasks[: self._count_usable(tasks)]
         if len(kept) < len(tasks):
             self.begin(entries[0], *kept)
-        self._n_entries = len(kept)
         self._finished = {task["name"]: task for task in kept if "name" in task}
         self._released = {folder for task in kept for folder in task.get("released", ())}
 
@@ -46,7 +45,6 @@ class Journal:
         if self.plan is not None:
             flush_drive(self._path)
             self._append({"name": task, "result": result, "files": [*map(self._entry, receipts)]})
-            self._n_entries += 1
 
     def recall(self, task: str) -> tuple[Any, list[Receipt]] | None:
         """The result and the receipts of a task that an earlier run finished."""
@@ -58,8 +56,7 @@ class Journal:
     def release(self, files: Iterable[ArrayFile]) -> None:
         """Record that no task after those recorded so far reads these files, which may now go."""
         if self.plan is not None:
-            self._append({"released": [*map(self._folder_of, files)], "after": self._n_entries})
-            self._n_entries += 1
+            self._append({"released": [*map(self._folder_of, files)], "after": self._n_lines - 1})
 
     def part_names(self) -> set[str]:
         names = self.plan["parts"] if self.plan else []
@@ -67,7 +64,7 @@ class Journal:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
-        self.plan, self._finished, self._released, self._n_entries = None, {}, set(), 0
+        self.plan, self._finished, self._released, self._n_lines = None, {}, set(), 0
 
     def _entry(self, receipt: Receipt) -> list[Any]:
         """A piece is listed by its checksum, so it need not be synced or copied."""
@@ -131,3 +128,4 @@ class Journal:
         texts = (to_json(entry).encode() for entry in entries)
         lines = b"".join(b"\n" + checksum(text).encode() + text for text in texts)
         write_synced(self._path, lines, "ab")
+        self._n_lines += len(entries)

@@ -1,12 +1,12 @@
 """An open segment: an immutable run of rows, with one attribute for each group of its arrays."""
 
+import mmap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cached_property
 
 import numpy as np
 
-from hashindex.runtime.paging import PAGE_BYTES
 from hashindex.runtime.threads import spans
 from hashindex.store import columns, masks
 from hashindex.store.arrays.attributes import Attribute
@@ -55,7 +55,7 @@ class Segment:
 
     def for_reads(self, n_reads: float) -> Segment:
         """The segment as it is best mapped for this many reads at random places."""
-        is_few = n_reads * _SCATTERED_PAGES * PAGE_BYTES < self.part.n_bytes
+        is_few = n_reads * _SCATTERED_PAGES * mmap.PAGESIZE < self.part.n_bytes
         return (is_few and self._scattered) or self
 
     @cached_property

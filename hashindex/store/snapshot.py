@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -70,13 +70,15 @@ class Snapshot:
         return positions
 
     def by_segment(self, positions: np.ndarray) -> Iterator[tuple[Segment, np.ndarray, np.ndarray]]:
-        """Each segment, the slots of `positions` that fall in it, and their rows there.
+        """As `split`, with each segment mapped for reading just those rows."""
+        for segment, (slots, rows) in zip(self.segments, self.split(positions), strict=True):
+            yield segment.for_reads(len(slots)), slots, rows
 
-        The segment is mapped for reading just those rows.
-        """
-        for segment, start in zip(self.segments, self.starts, strict=False):
-            (slots,) = ((positions >= start) & (positions < start + segment.n_rows)).nonzero()
-            yield segment.for_reads(len(slots)), slots, positions[slots] - start
+    def split(self, positions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each segment, the slots of `positions` that fall in it, and their rows there."""
+        for start, stop in pairwise(self.starts):
+            (slots,) = ((positions >= start) & (positions < stop)).nonzero()
+            yield slots, positions[slots] - start
 
     def live_codes(self, with_ids: bool = True) -> Iterator[tuple[Column, np.ndarray]]:
         """The ids and codes of the live rows, checked. Without ids, their rows in the segments."""

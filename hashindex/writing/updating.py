@@ -182,7 +182,7 @@ def _total(runs: Sequence[Rows]) -> int:
 
 def _without(snapshot: Snapshot, positions: np.ndarray) -> list[KeptRows]:
     """What is left of each segment, leaving out the segments that are emptied."""
-    dropped = (rows for _, _, rows in snapshot.by_segment(positions))
+    dropped = (rows for _, rows in snapshot.split(positions))
     kept = list(map(KeptRows.of, snapshot.segments, dropped, strict=True))
     return [each for each in kept if each.n_rows]
 

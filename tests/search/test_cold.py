@@ -1,5 +1,6 @@
 """Searches of an index that is not in the page cache."""
 
+import mmap
 import os
 import shutil
 import sys
@@ -87,4 +88,4 @@ def test_a_cold_lookup_reads_only_its_own_pages(tmp_path):
     assert index.radius_search(codes[77], 4).ids.tolist() == [231]
     if not (n_pages := paging._pages_read() - before):
         pytest.skip("this file system keeps its files in memory")
-    assert n_pages * paging.PAGE_BYTES < 1.5 * 2**20
+    assert n_pages * mmap.PAGESIZE < 1.5 * 2**20

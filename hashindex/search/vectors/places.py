@@ -8,6 +8,7 @@ import numpy as np
 
 from hashindex.runtime.threads import spans
 from hashindex.store import masks
+from hashindex.store.arrays.quantised import QuantisedRows
 
 _BATCH_ROWS = 2**18  # for one call of a kernel, which cannot be interrupted
 
@@ -16,8 +17,11 @@ _BATCH_ROWS = 2**18  # for one call of a kernel, which cannot be interrupted
 class AllowedPlaces:
     row_mask: np.ndarray | None
     count: int
-    n_rows: int
-    row_places: np.ndarray | None  # None where each row's place is its number
+    quantised: QuantisedRows[np.ndarray]
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.quantised.values)
 
     @property
     def is_dense(self) -> bool:
@@ -25,11 +29,11 @@ class AllowedPlaces:
 
     @cached_property
     def mask(self) -> np.ndarray | None:
-        if self.row_mask is None or self.row_places is None:
+        if self.row_mask is None or self.quantised.row_places is None:
             return self.row_mask
         fewer = masks.empty_mask(self.n_rows)
         for rows in self.fewer_of(self.row_mask):
-            masks.add_rows(fewer, self.places_of(rows))
+            masks.add_rows(fewer, self.quantised.places_of(rows))
         return masks.full_mask(self.n_rows) & ~fewer if self.is_dense else fewer
 
     def batches(self) -> Iterable[np.ndarray]:
@@ -46,13 +50,7 @@ class AllowedPlaces:
         if self.count > _BATCH_ROWS:
             return []
         rows = masks.rows_of(self.row_mask, 0, self.n_rows)
-        return [rows if self.row_mask is None else np.sort(self.places_of(rows))]
-
-    def places_of(self, rows: np.ndarray) -> np.ndarray:
-        """A damaged place must not lead outside the segment."""
-        if self.row_places is None:
-            return rows
-        return np.minimum(self.row_places.take(rows), self.n_rows - 1, dtype=np.int64)
+        return [rows if self.row_mask is None else np.sort(self.quantised.places_of(rows))]
 
     def _batches_of(self, mask: np.ndarray | None) -> Iterator[np.ndarray]:
         return (masks.rows_of(mask, *span) for span in spans(self.n_rows, _BATCH_ROWS))

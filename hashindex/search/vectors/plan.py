@@ -37,9 +37,7 @@ class SegmentPlanner:
         self._rows = measurable_rows(decoder, *arrays, selected.start)
         self.exact = ExactSearch(
             self._rows._replace(quantised=scanned.quantised.values),
-            AllowedPlaces(
-                selected.mask, self.n_allowed, segment.n_rows, scanned.quantised.row_places
-            ),
+            AllowedPlaces(selected.mask, self.n_allowed, scanned.quantised),
             segment.part.paging,
             scanned is not segment,
         )

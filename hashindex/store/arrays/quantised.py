@@ -32,3 +32,9 @@ class QuantisedRows[A: (np.ndarray, ArrayFile)]:
         if not manifest.vectors or "quantised" not in reader:  # format 1 has none
             return None
         return QuantisedRows.declare(reader.require, manifest, n_rows)
+
+    def places_of(self: QuantisedRows[np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """A damaged place must not lead outside the segment."""
+        if self.row_places is None:
+            return rows
+        return np.minimum(self.row_places.take(rows), len(self.values) - 1, dtype=np.int64)

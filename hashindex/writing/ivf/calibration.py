@@ -93,7 +93,8 @@ def _run_trial(
     search.usual_remoteness, queries = trial.usual_remoteness, read_only(trial.queries)
     if trial.share < 1 and search.repacked_bytes <= max_bytes:
         search.repack()
-    truth = search.exact.allowed.places_of(_true_neighbors(search, queries)).astype(np.uint32)
+    rows = _true_neighbors(search, queries)
+    truth = search.exact.allowed.quantised.places_of(rows).astype(np.uint32)
     tallies = [
         _tally(search, queries[::stride], truth[::stride, :depth])
         for depth, stride in zip(_DEPTHS, (1, _DEEP_STRIDE, _DEEP_STRIDE), strict=True)

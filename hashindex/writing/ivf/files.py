@@ -68,7 +68,7 @@ class Files:
         """The real search, on what has been written."""
         rows, in_order, file = self._maps
         count = self.n_rows if mask is None else masks.count_rows(mask)
-        allowed = AllowedPlaces(mask, count, self.n_rows, in_order.row_places)
+        allowed = AllowedPlaces(mask, count, in_order)
         exact = ExactSearch(rows._replace(quantised=in_order.values), allowed, Paging(False), False)
         return ListSearch(rows, exact, file, self.hasher.decoder_)
 

@@ -93,18 +93,40 @@ def _assign_rows(
     stop: int,
     output: Output,
 ) -> None:
-    hasher, centroids, count = files.hasher, clustering.centroids.read(), stop - start
-    router = Router(mapped(routing), clustering.is_real.read(), hasher)
-    entries = returnable_zeros((count, LISTS_A_ROW, target.entries.records.shape[1]), np.uint32)
-    squares, places = np.empty((count, LISTS_A_ROW), np.float32), np.empty((count, 2), np.uint32)
-    choices = np.empty((count, _CHOICES), np.uint32)
-    places[:, 1] = np.arange(start, stop)
-    entries[..., _PLACE] = places[:, 1:]
+    router = Router(mapped(routing), clustering.is_real.read(), files.hasher)
     quantised, words = files.quantised.values.read()[start:stop], codes.read()[start:stop]
-    for span in spans(count, rows_within(BATCH_BYTES, 4 * files.width)):
+    choices = np.empty((stop - start, _CHOICES), np.uint32)
+    for span in spans(stop - start, rows_within(BATCH_BYTES, 4 * files.width)):
         own = slice(*span)
         choices[own] = router.of_near_rows(rounded_vectors(quantised[own], files.width), _CHOICES)
-    places[:, 0] = numbers_of(quantised)
+    entries, squares = _entries_of(quantised, words, choices, clustering.centroids.read(), files)
+    places = np.empty((stop - start, 2), np.uint32)
+    places[:, 0], places[:, 1] = numbers_of(quantised), np.arange(start, stop)
+    entries[..., _PLACE] = places[:, 1:]
+    output.write(target.place_lists, start, entries[..., _LIST])
+    output.write(target.choices, start, choices)
+    output.write(target.squares, start, squares)
+    target.places.write(output, start, places[:, 0] // target.places.run_size, places)
+    entries = entries.reshape(-1, entries.shape[2])
+    target.entries.write(
+        output, LISTS_A_ROW * start, entries[:, _LIST] // target.bucket_lists, entries
+    )
+
+
+def _entries_of(
+    quantised: np.ndarray,
+    words: np.ndarray,
+    choices: np.ndarray,
+    centroids: np.ndarray,
+    files: Files,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's records but for their places, and its squared distances to their centroids.
+
+    Routing wants long batches and these steps short ones, so the rows are expanded again.
+    """
+    hasher, count = files.hasher, len(quantised)
+    entries = returnable_zeros((count, LISTS_A_ROW, _CODE.start + words.shape[1]), np.uint32)
+    squares = np.empty((count, LISTS_A_ROW), np.float32)
     for span in spans(count, max(16, rows_within(_CACHED_BYTES, 4 * files.width))):
         own = slice(*span)
         rows, near = rounded_vectors(quantised[own], files.width), choices[own].astype(np.int64)
@@ -114,14 +136,7 @@ def _assign_rows(
             rows, decoded, centroids[lists], hasher.metric_ == "ip"
         )
         entries[own, :, _LIST], entries[own, :, _CODE] = lists, words[own, None]
-    output.write(target.place_lists, start, entries[..., _LIST])
-    output.write(target.choices, start, choices)
-    output.write(target.squares, start, squares)
-    target.places.write(output, start, places[:, 0] // target.places.run_size, places)
-    entries = entries.reshape(-1, entries.shape[2])
-    target.entries.write(
-        output, LISTS_A_ROW * start, entries[:, _LIST] // target.bucket_lists, entries
-    )
+    return entries, squares
 
 
 def _write_places(
