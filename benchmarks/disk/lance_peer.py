@@ -28,13 +28,13 @@ def _indexes(case):
 
 
 def _write_rows(case):
-    rows, dtype = case.rows(), np.float16 if case.is_generated else np.float32
-    schema = pa.schema({"vector": pa.list_(pa.from_numpy_dtype(dtype), case.width)})
+    """As float32, from which Lance builds far sooner than from float16."""
+    rows, schema = case.rows(), pa.schema({"vector": pa.list_(pa.float32(), case.width)})
 
     def batch(span):
         values = np.asarray(rows[np.arange(*span)], np.float32)
         values /= np.linalg.norm(values, axis=1, keepdims=True)
-        column = pa.FixedSizeListArray.from_arrays(values.astype(dtype).ravel(), case.width)
+        column = pa.FixedSizeListArray.from_arrays(values.ravel(), case.width)
         return pa.record_batch([column], schema)
 
     batches = pa.RecordBatchReader.from_batches(schema, map(batch, spans(case.n_rows, 2**16)))
