@@ -93,10 +93,14 @@ class _Centred(Source):
     kind = "vectors"
 
     def __init__(self, source: Source, centre: np.ndarray) -> None:
-        self._source, self._centre = source.unrounded(), centre
+        # Only the given source knows the text file that its rows were parsed from.
+        self._given, self._source, self._centre = source, source.unrounded(), centre
         self.name, self.n_rows, self.width = source.name, source.n_rows, source.width
         self.chunk_rows, self.ids, self.roles = source.chunk_rows, source.ids, source.roles
         self.bytes_per_row = source.bytes_per_row + 20 * source.width
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Centred, (self._given, self._centre)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         rows = self._source.read(start, stop) - self._centre
@@ -121,7 +125,7 @@ class _Centred(Source):
         return self._source.version()
 
     def location(self) -> dict[str, Any] | None:
-        return self._source.location()
+        return self._given.location()
 
     def section(self, start: int, stop: int) -> Source:
         return _Centred(self._source.section(start, stop), self._centre)

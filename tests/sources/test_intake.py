@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -40,6 +41,18 @@ def test_float64_rows_far_from_the_origin_keep_their_neighbours(tmp_path, stored
         np.testing.assert_allclose(found.distances, distances, atol=1e-5)
     codes = np.vstack([codes for _, codes in index.iter_codes()])
     assert np.array_equal(index.hasher.transform(rows), codes)
+
+
+def test_centred_rows_from_text_keep_their_location(tmp_path):
+    first, more = tmp_path / "a.csv", tmp_path / "b.csv"
+    for path, rows in ((first, PLACES[:800]), (more, PLACES[800:])):
+        pd.DataFrame(rows, columns=["x", "y"]).to_csv(path, index=False)
+    index = hi.build(first, tmp_path / "i", hasher=hi.LSH(64))
+    index.add(more)
+    assert index.search(PLACES[890], 1, rerank=900).ids.item() == 890
+    source = index.hasher.open_rows(more)
+    for each in (source, source.section(0, 9)):
+        assert np.array_equal(pickle.loads(pickle.dumps(each)).read(0, 9), source.read(0, 9))
 
 
 def test_rows_near_the_origin_get_no_centre():
