@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from hashindex.errors import InputError
+from hashindex.sources.formats.shards import Shards
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.source import Source
 
@@ -118,6 +119,11 @@ def as_rows(matrix: Matrix, kind: str, max_width: int) -> Matrix:
     """A matrix of real numbers with two axes. A 1-D array is one row."""
     if matrix.dtype.kind not in "biuf" and not np.can_cast(matrix.dtype, np.float32):  # bfloat16
         raise InputError(f"{matrix.name} holds {matrix.dtype} values; {kind} must be real numbers")
+    if len(matrix.shape) == 1 and isinstance(matrix, Shards):  # they would join into one long row
+        raise InputError(
+            f"the shards of {matrix.name} are 1-D arrays; give {kind} as matrices with one in "
+            "each row, as numpy.stack makes them"
+        )
     if len(matrix.shape) == 1 and matrix.shape[0] <= max_width:
         return _OneRow(matrix)
     if len(matrix.shape) != 2:

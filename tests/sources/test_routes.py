@@ -478,3 +478,12 @@ def test_a_listed_attribute_is_no_dimension():
         hi.build(frame, "j", attributes=["month"])
     with pytest.raises(InputError, match="has no columns"):
         hi.build(MANY, "j", attributes=["year"])
+
+
+def test_shards_of_one_axis_are_not_joined_into_one_row():
+    for number, row in enumerate(VECTORS):
+        np.save(f"vector-{number}.npy", row)
+        np.save(f"hashes-{number}.npy", np.arange(5, dtype=np.int64))
+    with pytest.raises(InputError, match="1-D arrays"):
+        hi.open_vectors("vector-*.npy")
+    assert hi.open_codes("hashes-*.npy").n_rows == 15
