@@ -487,3 +487,11 @@ def test_shards_of_one_axis_are_not_joined_into_one_row():
     with pytest.raises(InputError, match="1-D arrays"):
         hi.open_vectors("vector-*.npy")
     assert hi.open_codes("hashes-*.npy").n_rows == 15
+
+
+def test_every_shard_of_a_json_list_is_read():
+    saved("gone-0.json", "[0]"), saved("gone-1.json", "[2]")
+    index = hi.build_from_codes(HASHES, "i")
+    assert index.delete("gone-*.json") == 2
+    with pytest.raises(InputError, match="no JSON list"):
+        index.delete(saved("other.json", '{"id": 1}'))

@@ -12,6 +12,7 @@ from hashindex.errors import InputError
 from hashindex.sources.detection import TABLES, Origin, open_matrix, open_table, origin_of
 from hashindex.sources.formats.packing import Packing
 from hashindex.sources.io.addresses import is_path
+from hashindex.sources.io.files import File
 from hashindex.sources.tables.clues import (
     LABEL_NAMES,
     column_list,
@@ -139,8 +140,7 @@ def array_values(file: ColumnFile) -> Any:
     """A JSON list, or a stored array. What its attributes mark as missing is masked."""
     origin = column_origin(file, "the values")
     if origin.form == "json":
-        with origin.parts[0].reading("JSON"), origin.parts[0].open() as stream:
-            return json.load(stream)
+        return _json_values(origin.parts)
     array = None if file.column is None else str(file.column)
     matrix = open_matrix(origin, array, file.allow_missing_chunks)
     if matrix.shape[1:] not in ((), (1,)) or not matrix.shape:
@@ -150,6 +150,17 @@ def array_values(file: ColumnFile) -> Any:
         return stored
     packing = Packing(matrix)
     return np.ma.masked_array(packing.unpack(stored), packing.is_missing(stored))
+
+
+def _json_values(shards: Sequence[File]) -> list[Any]:
+    values: list[Any] = []
+    for shard in shards:
+        with shard.reading("JSON"), shard.open() as stream:
+            part = json.load(stream)
+        if not isinstance(part, list):
+            raise InputError(f"{shard.name} is no JSON list; give a list of the values")
+        values += part
+    return values
 
 
 def require_length(column: Any, name: str, n_rows: int) -> None:
