@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import logging
+import os
 import uuid
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import scipy.sparse
 from commands import refusal, run
 
 import hashindex as hi
-from hashindex.errors import InputError, SourceChangedError
+from hashindex.errors import InputError, SourceChangedError, StorageError
 from hashindex.sources.io import spool
 from hashindex.sources.tables import text
 
@@ -495,3 +496,18 @@ def test_every_shard_of_a_json_list_is_read():
     assert index.delete("gone-*.json") == 2
     with pytest.raises(InputError, match="no JSON list"):
         index.delete(saved("other.json", '{"id": 1}'))
+
+
+def test_shards_in_a_folder_that_cannot_be_listed_are_not_left_out(monkeypatch):
+    Path("s/locked").mkdir(parents=True)
+    np.save("s/0.npy", MANY), np.save("s/locked/1.npy", MANY)
+    scandir = os.scandir
+
+    def denying(path):  # root ignores a folder's mode
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", denying)
+    with pytest.raises(StorageError, match="locked: Permission denied"):
+        hi.open_vectors("s")

@@ -121,8 +121,14 @@ class LocalFile(File):
         return list(map(LocalFile, found))
 
     def contents(self) -> list[File]:
+        def refuse(error: OSError) -> None:
+            # A Zarr folder can be read without being listed; an inner folder may hide shards.
+            if error.filename != top:
+                raise LocalFile(error.filename).failure(error, "a folder") from None
+
+        top = str(Path(self.name).expanduser())
         found: list[File] = []
-        for folder, inner, names in os.walk(Path(self.name).expanduser()):
+        for folder, inner, names in os.walk(top, onerror=refuse):
             is_zarr = not {*names}.isdisjoint(ZARR_MARKERS)
             inner[:] = [name for name in inner if not (is_zarr or is_hidden(name))]
             found += [LocalFile(f"{folder}/{n}") for n in names if not (is_zarr or is_hidden(n))]
