@@ -7,7 +7,7 @@ import click
 import hashindex as hi
 
 from . import images, options
-from .inputs import Reading, own_columns
+from .inputs import Reading, own_columns, source_name
 from .learning import described, new_hasher
 from .status import build_notices, count, progress_bars, report
 
@@ -92,17 +92,19 @@ def build(
     learning_flags = _flags(training | storing | {"metric": metric, "hasher": hasher_path})
     is_images = images.builds_from_images(source, image_hash)
     if is_images and learning_flags:
-        raise click.UsageError(f"{learning_flags[0]} is for vectors, and {source} holds images")
+        raise click.UsageError(
+            f"{learning_flags[0]} is for vectors, and {source_name(source)} holds images"
+        )
     kind = "images" if is_images else reading.kind_of(source, own_columns(attributes))
     if kind == "codes" and learning_flags:
         remedy = "--array" if reading.column else "a .npy, Zarr, HDF5 or Parquet file"
         raise click.UsageError(
-            f"{learning_flags[0]} is for vectors, and {source} is read as codes; "
+            f"{learning_flags[0]} is for vectors, and {source_name(source)} is read as codes; "
             f"give vectors with {remedy}"
         )
     if kind is None and not (method or hasher_path or store_vectors or float16):
         raise click.UsageError(
-            f"{source} could hold vectors or codes; add --codes to index it as it is, "
+            f"{source_name(source)} could hold vectors or codes; add --codes to index it as it is, "
             f"or --method {_DEFAULT_METHOD} to learn codes from it"
         )
     settings: dict[str, Any] = {

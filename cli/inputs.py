@@ -95,8 +95,8 @@ class Reading:
                 )
             if not file and not self._may_hold_columns(source):
                 raise click.UsageError(
-                    f"the attribute {name!r} cannot be read from {source}; give a table saved as "
-                    "a file, or name another file as --attribute NAME=FILE"
+                    f"the attribute {name!r} cannot be read from {source_name(source)}; give a "
+                    "table saved as a file, or name another file as --attribute NAME=FILE"
                 )
             own = hi.ColumnFile(source, name, allow_missing_chunks=self.allow_missing_chunks)
             place = column_file(file, self.allow_missing_chunks) if file else own
@@ -138,6 +138,13 @@ class Reading:
     def code_options(self, n_bits: int | None, strict: bool) -> dict[str, Any]:
         given = {key: getattr(self, key) for key in ("layout", "column", "id_column")}
         return given | {"n_bits": n_bits, "strict": strict, "bit_order": self.bit_order or "big"}
+
+
+def source_name(argument: str) -> str:
+    """For a message: a URL loses its credentials."""
+    from hashindex.sources.io.addresses import locate
+
+    return locate(argument).name
 
 
 def own_columns(arguments: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 import s3fs
 import zarr
+from commands import refusal
 from moto.server import ThreadedMotoServer
 
 import hashindex as hi
@@ -162,6 +163,27 @@ def test_credentials_in_a_url_are_not_repeated(web):
     with pytest.raises(StorageError) as caught:
         source.read(0, 1)
     assert SECRET not in f"{source!r} {source.location()} {source.fingerprint()} {caught.value}"
+
+
+def test_a_url_with_a_space_loses_its_credentials_too(web):
+    url = f"{web.url}/my rows.csv?signature={SECRET}"
+    file = remote.RemoteFile(url, {"endpoint_url": None})
+    assert file.location()["source"] == f"{web.url}/my rows.csv"
+    assert SECRET not in str(file.failure(OSError(f"no answer from {url}"), "text"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "status"),
+    [
+        ("a.csv", "--method lsh", 2),
+        ("a.npy", "--attribute year", 2),
+        ("a.jpg", "--hash phash", 1),
+    ],
+)
+def test_the_command_line_repeats_no_credentials(web, tmp_path, name, options, status):
+    url = f"{web.url}/{name}?signature={SECRET}"
+    message = refusal(["build", url, tmp_path / "i", *options.split()], status)
+    assert name in message and SECRET not in message
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hashindex.errors import InputError
+from hashindex.sources.io.addresses import locate
 from hashindex.validation import import_extra
 
 # Pillow reads more, among them PostScript, which it would run.
@@ -57,7 +58,8 @@ def image_files(source: Any) -> list[str]:
             images = (match for match in matches if match.lower().endswith(_ENDINGS))
             files += _each_once([_absolute(Path(match)) for match in images])
         else:
-            raise InputError(f"{given} does not exist; give an image or a folder of images")
+            name = locate(given).name  # without the credentials of a URL
+            raise InputError(f"{name} does not exist; give an image or a folder of images")
     return files
 
 

@@ -24,8 +24,13 @@ _PUBLIC_OPTIONS = ("anon", "endpoint_url", "profile", "requester_pays", "project
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "LastModified", "Last-Modified", "mtime")
 
 
-def without_credentials(text: str) -> str:
-    """Text whose URLs have lost their user, password and query, where signatures go."""
+def _public_url(url: str) -> str:
+    """The URL without its user, password and query, where signatures go. It may hold spaces."""
+    return re.sub(r"://[^/]*@", "://", url).partition("?")[0]
+
+
+def _with_public_urls(text: str) -> str:
+    """As `_public_url`, for each URL in a library's message."""
     return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
@@ -52,7 +57,7 @@ class RemoteFile(File):
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url, self._options = url, dict(options)
-        self.name = without_credentials(url)
+        self.name = _public_url(url)
         self._is_web = url.startswith(("http://", "https://"))
         self._is_folder: bool | None = None
 
@@ -199,10 +204,10 @@ class RemoteFile(File):
         )
 
     def location(self) -> dict[str, Any]:
-        given = {**self._options.get("client_kwargs", {}), **self._options}
+        given = self._flat_options()
         public = {key: given[key] for key in _PUBLIC_OPTIONS if key in given}
-        if "endpoint_url" in public:
-            public["endpoint_url"] = without_credentials(public["endpoint_url"])
+        if public.get("endpoint_url"):
+            public["endpoint_url"] = _public_url(public["endpoint_url"])
         return {"source": self.name, "storage_options": public}
 
     def failure(self, error: Exception, what: str) -> HashIndexError:
@@ -212,9 +217,13 @@ class RemoteFile(File):
             return StorageError(f"cannot read {self.name}: {self._redact(error)}")
         return InputError(f"{self.name} is damaged or is not {what}: {self._redact(error)}")
 
+    def _flat_options(self) -> dict[str, Any]:
+        return {**(self._options.get("client_kwargs") or {}), **self._options}
+
     def _redact(self, error: Exception) -> str:
-        text = without_credentials(" ".join(str(error).split())) or type(error).__name__
-        for key, value in {**self._options.get("client_kwargs", {}), **self._options}.items():
+        text = " ".join(str(error).replace(self._url, self.name).split())
+        text = _with_public_urls(text) or type(error).__name__
+        for key, value in self._flat_options().items():
             if isinstance(value, str) and value and key not in _PUBLIC_OPTIONS:
                 text = text.replace(value, "***")
         return text
