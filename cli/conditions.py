@@ -102,6 +102,8 @@ def _parse(operator: str, text: str, kind: str) -> list[Any] | tuple[Any, Any]:
         lines = text.splitlines(keepends=True)
         values = next(csv.reader(lines, quotechar=quote, skipinitialspace=True), [""])
         return [_value(value, kind) for value in values]
+    if quoted := _QUOTED.fullmatch(text):
+        text = quoted[1][1:-1]
     bound, above = _value(text, kind), operator.startswith(">")
     if not operator.endswith("="):
         if kind == "str":

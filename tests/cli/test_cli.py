@@ -111,6 +111,8 @@ def test_no_option_drops_the_radius(photos, options):
         ("--where year=2020,2022 --where 'year>2020'", [2]),
         ("--where kind=12,dog", [1, 8]),
         ("""--where 'kind="cat, big"'""", [2]),
+        ("""--where 'kind>="dog"'""", [1]),
+        ("--where \"kind<='cat'\"", [0, 8]),
         ("--where kind=bird", []),
         ("--where 'year>2020' --where 'year<2021'", []),
         ("--allow -", [2]),
