@@ -101,7 +101,7 @@ def search(
     from .fields import ChosenFields
 
     reading = Reading(**reading_options)
-    if not query_ids:
+    if not query_ids and reading.id_column is None:  # a named column is still no dimension
         reading.id_column = "none"
     with (
         hi.open(path, threads=threads, max_memory=max_memory) as index,

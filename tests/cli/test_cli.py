@@ -477,3 +477,10 @@ def test_a_closed_or_full_stream_is_told_in_one_line(photos, line, status, messa
     lines = [line for line in child.stderr.decode().splitlines() if "Compiling" not in line]
     assert child.returncode == status and len(lines) == bool(message)
     assert message in "".join(lines)
+
+
+def test_the_id_column_of_queries_is_no_dimension():
+    rows = (f"{i},{x:.3f},{y:.3f}\n" for i, (x, y) in enumerate(VECTORS[:, :2]))
+    Path("v.csv").write_text("sku,x,y\n" + "".join(rows))
+    run("build v.csv v.hx --id-column sku --method lsh --bits 8")
+    assert len(printed_rows("search v.hx v.csv --id-column sku -k 1")) == len(VECTORS)
