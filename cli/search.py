@@ -12,7 +12,7 @@ from hashindex.runtime.progress import no_progress
 
 from . import images, options
 from .conditions import filters_for
-from .inputs import STDIN, Reading, listed_ids, read_ids
+from .inputs import STDIN, Reading, file_and_column, listed_ids, read_ids
 from .status import count, progress_bars
 
 _DEFAULT_K = 10
@@ -92,7 +92,7 @@ def search(
         raise click.UsageError("give --rerank or --recall, not both")
     if radius is not None and (rerank or recall or scoring == "asymmetric"):
         raise click.UsageError("--radius counts bits; use -k with --scoring, --rerank and --recall")
-    if allow == STDIN and STDIN in queries:
+    if allow and file_and_column(allow)[0] == STDIN and STDIN in queries:
         raise click.UsageError("standard input can hold the queries or the ids to allow, not both")
     if by_id and STDIN in queries and len(queries) > 1:
         raise click.UsageError("give the ids either as arguments or on standard input")

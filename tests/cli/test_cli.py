@@ -126,6 +126,7 @@ def test_filters(photos, options, distances):
     "line, status, message",
     [
         ("search p.hx 0000 -k 1 -r 1", 2, "not both"),
+        ("search p.hx - --allow -:file", 2, "not both"),
         ("search p.hx 0000 --where year", 2, "NAME=VALUE"),
         ("search p.hx 0000 --where year!=2020", 2, "NAME=VALUE"),
         ("search p.hx 0000 --where year=soon", 2, "not a number"),
