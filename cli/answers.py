@@ -88,8 +88,10 @@ class AnswerPrinter:
 
 def _names(first: int, answer: Answer, queries: np.ndarray) -> np.ndarray:
     """The numbers or ids to print for some queries of an answer, which come in order."""
-    if answer.ids is None or not len(queries):
+    if answer.ids is None:
         return queries + first
+    if not len(queries):  # Parquet needs one type in every batch
+        return columns.to_array(answer.ids[:0])
     # Each id is decoded once, however many hits its query has.
     return columns.to_array(answer.ids[queries[0] : queries[-1] + 1])[queries - queries[0]]
 

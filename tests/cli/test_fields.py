@@ -91,6 +91,8 @@ def test_parquet_keeps_the_types(index):
     }
     assert table("duplicates i.hx -r 0").to_pylist() == [{"left": "a", "right": "d", "distance": 0}]
     assert table("search i.hx ff -r 0 --fields ok").shape == (0, 5)
+    some, none = (table(f"search i.hx {id_} --by-id -r 0") for id_ in "ac")
+    assert (len(some), len(none)) == (1, 0) and some["query"].type == none["query"].type
     index.add(["ff"], ids=["\udcff.jpg"], attributes=dict.fromkeys(ATTRIBUTES))
     assert "not UTF-8" in refusal("search i.hx ff --format parquet")
 
