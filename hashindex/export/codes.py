@@ -138,7 +138,7 @@ def _write(
 ) -> int:
     suffix = _ending(target)
     paths = [Path(each) for each in (target, ids_target) if isinstance(each, str | os.PathLike)]
-    if len(set(paths)) < len(paths):
+    if len({path.expanduser().resolve() for path in paths}) < len(paths):
         raise InputError("the codes and the ids need a file each")
     with contextlib.ExitStack() as stack:
         if ids_target is not None:

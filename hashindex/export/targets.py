@@ -28,6 +28,8 @@ def binary_stream(target: Target, overwrite: bool) -> Iterator[IO[bytes]]:
 def draft_of(target: str | os.PathLike, overwrite: bool) -> Iterator[Path]:
     """A path to write, which takes the target's place only once it is whole."""
     path = Path(target).expanduser()
+    if path.exists() and not (path.is_file() or path.is_dir()):  # a rename would remove it
+        raise InputError(f"{target} is a pipe or a device; give the name of a file")
     require_free(path, overwrite)
     if path.is_dir() and not (path.suffix.lower() == ".zarr" and _holds_codes(path)):
         raise InputError(f"{target} is a folder that encode did not write; choose another name")

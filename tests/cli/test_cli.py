@@ -261,6 +261,17 @@ def test_encode_replaces_nothing_that_it_should_not(learned):
     assert not list(Path().glob(".*"))
 
 
+def test_the_ids_do_not_replace_the_codes(photos):
+    assert "a file each" in refusal("encode p.hx -o c.txt --ids-output p.hx/../c.txt")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_an_output_does_not_replace_a_pipe(photos):
+    os.mkfifo("ids")
+    assert "a pipe" in refusal("encode p.hx -o c.txt --ids-output ids --overwrite")
+    assert Path("ids").is_fifo()
+
+
 def test_the_demo_finds_what_it_promises():
     output = run("demo").stdout
     assert "$ hashindex build vectors.zarr" in output
