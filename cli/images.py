@@ -11,17 +11,17 @@ import hashindex as hi
 from .status import count, progress_bars, report
 
 KINDS = ("phash", "dhash", "ahash", "whash")
-_ARRAY_ENDINGS = (".npy", ".parquet", ".pq", ".h5", ".hdf5", ".fvecs", ".fbin")
 
 
 def builds_from_images(source: str, kind: str | None) -> bool:
     """A folder may also hold the shards of an array, and then the user has to say."""
+    from hashindex.sources.detection import BINARY_FORMATS
     from hashindex.sources.images.files import names_images
 
     if kind or not names_images(source):
         return bool(kind)
     for file in Path(source).expanduser().glob("*"):
-        if file.suffix.lower() in _ARRAY_ENDINGS:
+        if file.suffix.lower() in BINARY_FORMATS:
             raise click.UsageError(
                 f"{source} holds images and {file.name}; add --hash phash to index the images, "
                 f"or give '{Path(source, '*' + file.suffix)}'"

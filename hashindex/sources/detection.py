@@ -18,16 +18,16 @@ if TYPE_CHECKING:
 
 TABLES = ("text", "parquet", "frame")
 
-_BINARY_FORMATS = {
+BINARY_FORMATS = {
     ".npy": "npy",
     **dict.fromkeys(flat.VECS_TYPES, "vecs"),
     **dict.fromkeys(flat.BIN_TYPES, "bin"),
     **dict.fromkeys([".h5", ".hdf5", ".hdf", ".h5ad"], "hdf5"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
-_FORMATS = _BINARY_FORMATS | {".zip": "zarr", ".json": "json"}
+_FORMATS = BINARY_FORMATS | {".zip": "zarr", ".json": "json"}
 # In a folder, text is taken for the shards only where it does not accompany other files.
-_SHARD_ENDINGS = (_BINARY_FORMATS, (".csv", ".tsv", ".jsonl", ".ndjson"), (".txt", ".hex"))
+_SHARD_ENDINGS = (BINARY_FORMATS, (".csv", ".tsv", ".jsonl", ".ndjson"), (".txt", ".hex"))
 _UNREAD = {
     ".npz": "is an archive; unzip it and give one of its .npy files",
     **dict.fromkeys([".gz", ".bz2", ".xz", ".zst"], "is compressed; unpack it, or pipe it in as -"),

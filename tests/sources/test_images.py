@@ -99,3 +99,8 @@ def test_what_cannot_be_hashed_is_refused(album):
     np.save(album / "embeddings.npy", np.ones((3, 3)))
     assert "--hash phash" in refusal("build photos i.hx", 2)
     run("build photos i.hx --hash phash")
+
+
+def test_shards_of_any_binary_format_beside_images_need_a_choice(album):
+    (album / "base.u8bin").touch()
+    assert "--hash phash" in refusal("build photos i.hx", 2)
