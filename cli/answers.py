@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 import hashindex as hi
 from hashindex.export import delimited
 from hashindex.runtime.threads import spans
+from hashindex.sources.matrix import runs
 from hashindex.sources.source import Source
 from hashindex.store import columns
 from hashindex.strings import Column
@@ -98,15 +98,15 @@ def _names(first: int, answer: Answer, queries: np.ndarray) -> np.ndarray:
 
 def _objects(first: int, answer: Answer, fields: ChosenFields) -> Iterator[bytes]:
     """The text of a JSON object for each query, in pieces, since its hits may outgrow memory."""
-    runs = _runs_of_hits(answer.hits, fields)
-    run = next(runs, None)
+    pending = _runs_of_hits(answer.hits, fields)
+    run = next(pending, None)
     for start, stop in spans(answer.n_queries, _NAMES_AT_ONCE):
         for query, name in enumerate(_names(first, answer, np.arange(start, stop)).tolist(), start):
             yield b'{"query":%s,"hits":[' % json.dumps(name).encode()
             separator = b""
             while run and run[0] == query:
                 yield separator + run[1]
-                separator, run = b",", next(runs, None)
+                separator, run = b",", next(pending, None)
             yield b"]}\n"
 
 
@@ -118,8 +118,7 @@ def _runs_of_hits(batches: Iterable[hi.Hits], fields: ChosenFields) -> Iterator[
         for text in (text for part in parts for text in delimited.lines(titles, part, "jsonl")):
             objects = bytes(text).splitlines()
             queries = hits.queries[done : done + len(objects)]
-            starts = np.flatnonzero(np.diff(queries, prepend=-1)).tolist()
-            for start, stop in pairwise([*starts, len(objects)]):
+            for start, stop in runs(queries):
                 yield int(queries[start]), b",".join(objects[start:stop])
             done += len(objects)
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from html import escape
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from hashindex.runtime.progress import Progress
 from hashindex.runtime.threads import run_tasks
 from hashindex.sources.images.files import open_image
 from hashindex.sources.images.hashing import IMAGE_ATTRIBUTES
+from hashindex.sources.matrix import runs
 
 _MOST_GROUPS, _MOST_OF_A_GROUP, _MOST_ROWS = 500, 48, 2_000
 _MOST_CHARACTERS = 600
@@ -90,8 +90,7 @@ class GroupReport:
             assert is_kept is not None and kept is not None and distances is not None
             self._n_rows += len(ids)
             self.n_dropped += int(np.count_nonzero(~is_kept))
-            starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
-            for start, stop in pairwise([*starts, len(ids)]):
+            for start, stop in runs(numbers):
                 if group is None or group.number != numbers[start]:
                     self._offer(group)
                     group = _Group(int(numbers[start]))

@@ -33,12 +33,12 @@ class Hdf5Matrix(Matrix):
             self.chunk_rows = data.chunks[0]
             self.scratch_bytes = 2 * math.prod(data.chunks) * data.dtype.itemsize
         self._is_settled = file is not None and data.file.mode == "r"
-        if file and not isinstance(file, LocalFile) and (data.is_virtual or data.external):
+        is_remote = file is not None and not isinstance(file, LocalFile)
+        if is_remote and (data.is_virtual or data.external):
             raise _needs_other_files(self.name)
         holders = set(self._holders(data, 0))
         if isinstance(file, LocalFile):
             holders.discard(file.path.resolve())
-        is_remote = file is not None and not isinstance(file, LocalFile)
         self._others = [] if is_remote else [LocalFile(str(each)) for each in sorted(holders)]
         # Rows in one piece and in NumPy's own type are read without h5py, which takes a lock.
         is_plain = self.dtype.kind in "biuf" and data.id.get_type() == h5py.h5t.py_create(

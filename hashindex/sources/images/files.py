@@ -9,6 +9,7 @@ from typing import Any
 
 from hashindex.errors import InputError
 from hashindex.sources.io.addresses import locate
+from hashindex.sources.io.files import ZARR_MARKERS
 from hashindex.validation import import_extra
 
 # Pillow reads more, among them PostScript, which it would run.
@@ -25,7 +26,6 @@ _FORMATS = {
     "HEIF": (".heic", ".heif"),  # only once a program has registered pillow-heif
 }
 _ENDINGS = tuple(ending for endings in _FORMATS.values() for ending in endings)
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 def names_images(source: Any) -> bool:
@@ -35,7 +35,7 @@ def names_images(source: Any) -> bool:
         return False
     if not os.path.isdir(path := os.path.expanduser(first)):  # noqa: PTH111, PTH112 (never raise)
         return path.lower().endswith(_ENDINGS)
-    is_zarr = any(Path(path, name).exists() for name in _ZARR_METADATA)
+    is_zarr = any(Path(path, name).exists() for name in ZARR_MARKERS)
     return not is_zarr and any(name.lower().endswith(_ENDINGS) for name in _walk(Path(path)))
 
 
