@@ -19,7 +19,7 @@ class MatrixSource(Source):
     """A source that converts the rows of a matrix. `options` say how, and go in its location."""
 
     # Of text whose rows were parsed on opening: its location, and the function that opens that.
-    origin: tuple[dict[str, Any], Callable[..., Source]] | None = None
+    parsed_from: tuple[dict[str, Any], Callable[..., Source]] | None = None
 
     def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
         self.matrix, self._options = matrix, options
@@ -61,20 +61,20 @@ class MatrixSource(Source):
         return self.matrix.version()
 
     def location(self) -> dict[str, Any] | None:
-        if self.origin:
-            return {"kind": self.kind, **self.origin[0]}
+        if self.parsed_from:
+            return {"kind": self.kind, **self.parsed_from[0]}
         place = self.matrix.location()
         return place and {"kind": self.kind, **place, **self._options}
 
     def section(self, start: int, stop: int) -> Source:
         part = object.__new__(type(self))
         part.__dict__.update(vars(self), matrix=self.matrix.section(start, stop), ids=None)
-        part.origin = part.roles = None
+        part.parsed_from = part.roles = None
         return part
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self.origin:
-            return self.origin[1], (self.location(),)
+        if self.parsed_from:
+            return self.parsed_from[1], (self.location(),)
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:

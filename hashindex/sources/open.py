@@ -212,7 +212,7 @@ def _located(
         if roles:
             options["array"] = [roles.table.titles[i] or i + 1 for i in roles.row_positions]
             options["id_column"] = 0 if roles.id_position is None else roles.id_position + 1
-        source.origin = common_location(origin.parts) | options, reopen
+        source.parsed_from = common_location(origin.parts) | options, reopen
     return source
 
 

@@ -40,7 +40,7 @@ class FlatMatrix(Matrix):
     def read(self, start: int, stop: int) -> np.ndarray:
         if self._fortran:
             return self._columns(start, stop)
-        records = self._view(start * self._stride, stop * self._stride)
+        records = self._read_bytes(start * self._stride, stop * self._stride)
         return self._values(records.reshape(stop - start, self._stride), range(start, stop))
 
     def take(self, rows: np.ndarray, max_rows: int) -> np.ndarray:
@@ -62,7 +62,7 @@ class FlatMatrix(Matrix):
     def location(self) -> dict[str, Any]:
         return self._file.location()
 
-    def _view(self, start: int, stop: int) -> np.ndarray:
+    def _read_bytes(self, start: int, stop: int) -> np.ndarray:
         with self._file.reading("the array that was opened"):
             return self._file.read(self._header + start, self._header + stop)
 
@@ -79,7 +79,7 @@ class FlatMatrix(Matrix):
     def _columns(self, start: int, stop: int) -> np.ndarray:
         n, size = self.shape[0], self.dtype.itemsize
         firsts = range(0, n * self._stride, n * size)
-        columns = [self._view(first + start * size, first + stop * size) for first in firsts]
+        columns = [self._read_bytes(first + start * size, first + stop * size) for first in firsts]
         return np.stack(columns).view(self.dtype).T
 
 

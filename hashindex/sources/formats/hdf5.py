@@ -32,22 +32,22 @@ class Hdf5Matrix(Matrix):
         if data.chunks:
             self.chunk_rows = data.chunks[0]
             self.scratch_bytes = 2 * math.prod(data.chunks) * data.dtype.itemsize
-        self._is_settled = file is not None and data.file.mode == "r"
+        self._is_read_only = file is not None and data.file.mode == "r"
         is_remote = file is not None and not isinstance(file, LocalFile)
         if is_remote and (data.is_virtual or data.external):
             raise _needs_other_files(self.name)
-        holders = set(self._holders(data, 0))
+        backing = set(self._backing_files(data, 0))
         if isinstance(file, LocalFile):
-            holders.discard(file.path.resolve())
-        self._others = [] if is_remote else [LocalFile(str(each)) for each in sorted(holders)]
+            backing.discard(file.path.resolve())
+        self._others = [] if is_remote else [LocalFile(str(each)) for each in sorted(backing)]
         # Rows in one piece and in NumPy's own type are read without h5py, which takes a lock.
         is_plain = self.dtype.kind in "biuf" and data.id.get_type() == h5py.h5t.py_create(
             self.dtype
         )
-        is_direct = is_plain and self._is_settled and not self._others and not data.is_virtual
+        is_direct = is_plain and self._is_read_only and not self._others and not data.is_virtual
         self._offset = data.id.get_offset() if is_direct and data.id.get_storage_size() else None
 
-    def _holders(self, data: Any, depth: int) -> Iterator[Path]:
+    def _backing_files(self, data: Any, depth: int) -> Iterator[Path]:
         """The files that hold the values. HDF5 gives fill values for whatever it cannot find."""
         own = Path(data.file.filename)
         if data.file.driver != "fileobj":
@@ -65,13 +65,13 @@ class Hdf5Matrix(Matrix):
             self._require(place is not None and depth < 16, f"lies in {name}, which is missing")
             if place is None or depth >= 16:
                 continue
-            with _open_local(place) as holder:
-                part = holder.get(mapping.dset_name)
+            with _open_local(place) as other:
+                part = other.get(mapping.dset_name)
                 is_whole = isinstance(part, h5py.Dataset) and _fills(part, mapping)
                 self._require(is_whole, f"lies in {name}, whose {mapping.dset_name} lacks it")
                 if is_whole:
                     covered += mapping.vspace.get_select_npoints()
-                    yield from self._holders(part, depth + 1)
+                    yield from self._backing_files(part, depth + 1)
         self._require(covered >= data.size, "is mapped to no file")
 
     def _require(self, holds: bool, problem: str) -> None:
@@ -102,19 +102,19 @@ class Hdf5Matrix(Matrix):
             return values.reshape(stop - start, *self.shape[1:])
 
     def fingerprint(self) -> str:
-        if not self._is_settled:
+        if not self._is_read_only:
             return content_digest(self)
         with self._described.reading(_HDF5):
             stamps = [file.stamp() for file in (self._described, *self._others)]
         return " ".join([self._path, *stamps])
 
     def version(self) -> str:
-        if not self._is_settled:  # what is written may still be in h5py's cache
+        if not self._is_read_only:  # what is written may still be in h5py's cache
             return super().version()
         return " ".join(file.require_unchanged() for file in (self._described, *self._others))
 
     def location(self) -> dict[str, Any] | None:
-        if not self._is_settled:
+        if not self._is_read_only:
             return None
         allowed = {"allow_missing_chunks": True} if self._allow_missing else {}
         return self._described.location() | {"array": self._path} | allowed

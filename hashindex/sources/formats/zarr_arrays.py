@@ -93,7 +93,7 @@ class ZarrMatrix(Matrix):
         return result
 
     def _check_absence(self, place: GridPlace) -> None:
-        """Zarr stores no chunk that is all fill, so columns that are blank in many are honest."""
+        """Zarr stores no chunk that is all fill, so columns absent in every row are no gap."""
         if self._allow_missing or place[1:] in self._unwritten:
             return
         chunks = self._chunks

@@ -164,11 +164,11 @@ def _row_columns(
         usable = [c for c in embeddings if kind is None or c.kind == "integers"]
         found = usable or (hashes + lists if kind is None and not named else hashes or lists)
         found = found or (rest if len(rest) == 1 and not table.is_untyped else [])
-    strays = [c.title for c in dimensions if plain(c.title) in _NO_DIMENSIONS]
-    if strays and not found:
+    non_dimensions = [c.title for c in dimensions if plain(c.title) in _NO_DIMENSIONS]
+    if non_dimensions and not found:
         raise InputError(
-            f"the column {strays[0]!r} of {table.name} seems to be no dimension; give it as an "
-            "attribute or as id_column= (--id-column), or list the dimensions with array="
+            f"the column {non_dimensions[0]!r} of {table.name} seems to be no dimension; give it "
+            "as an attribute or as id_column= (--id-column), or list the dimensions with array="
         )
     if len(found) == 1 or (dimensions and not found):
         return found or dimensions
