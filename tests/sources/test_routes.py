@@ -493,9 +493,9 @@ def test_shards_of_one_axis_are_not_joined_into_one_row():
 def test_every_shard_of_a_json_list_is_read():
     saved("gone-0.json", "[0]"), saved("gone-1.json", "[2]")
     index = hi.build_from_codes(HASHES, "i")
-    assert index.delete("gone-*.json") == 2
+    assert index.delete(Path("gone-*.json")) == 2
     with pytest.raises(InputError, match="no JSON list"):
-        index.delete(saved("other.json", '{"id": 1}'))
+        index.delete(Path(saved("other.json", '{"id": 1}')))
 
 
 def test_shards_in_a_folder_that_cannot_be_listed_are_not_left_out(monkeypatch):
