@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from hashindex.errors import InputError
+from hashindex.sources.formats.shards import Shards
 from hashindex.sources.matrix import Matrix, MemoryMatrix
 from hashindex.sources.source import Source
 
@@ -18,7 +19,7 @@ class MatrixSource(Source):
     """A source that converts the rows of a matrix. `options` say how, and go in its location."""
 
     # Of text whose rows were parsed on opening: its location, and the function that opens that.
-    origin: tuple[dict[str, Any], Callable[..., Source]] | None = None
+    parsed_from: tuple[dict[str, Any], Callable[..., Source]] | None = None
 
     def __init__(self, matrix: Matrix, width: int, bytes_per_row: int, **options: Any) -> None:
         self.matrix, self._options = matrix, options
@@ -60,20 +61,20 @@ class MatrixSource(Source):
         return self.matrix.version()
 
     def location(self) -> dict[str, Any] | None:
-        if self.origin:
-            return {"kind": self.kind, **self.origin[0]}
+        if self.parsed_from:
+            return {"kind": self.kind, **self.parsed_from[0]}
         place = self.matrix.location()
         return place and {"kind": self.kind, **place, **self._options}
 
     def section(self, start: int, stop: int) -> Source:
         part = object.__new__(type(self))
         part.__dict__.update(vars(self), matrix=self.matrix.section(start, stop), ids=None)
-        part.origin = part.roles = None
+        part.parsed_from = part.roles = None
         return part
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self.origin:
-            return self.origin[1], (self.location(),)
+        if self.parsed_from:
+            return self.parsed_from[1], (self.location(),)
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -118,6 +119,11 @@ def as_rows(matrix: Matrix, kind: str, max_width: int) -> Matrix:
     """A matrix of real numbers with two axes. A 1-D array is one row."""
     if matrix.dtype.kind not in "biuf" and not np.can_cast(matrix.dtype, np.float32):  # bfloat16
         raise InputError(f"{matrix.name} holds {matrix.dtype} values; {kind} must be real numbers")
+    if len(matrix.shape) == 1 and isinstance(matrix, Shards):  # they would join into one long row
+        raise InputError(
+            f"the shards of {matrix.name} are 1-D arrays; give {kind} as matrices with one in "
+            "each row, as numpy.stack makes them"
+        )
     if len(matrix.shape) == 1 and matrix.shape[0] <= max_width:
         return _OneRow(matrix)
     if len(matrix.shape) != 2:

@@ -111,6 +111,8 @@ def test_no_option_drops_the_radius(photos, options):
         ("--where year=2020,2022 --where 'year>2020'", [2]),
         ("--where kind=12,dog", [1, 8]),
         ("""--where 'kind="cat, big"'""", [2]),
+        ("""--where 'kind>="dog"'""", [1]),
+        ("--where \"kind<='cat'\"", [0, 8]),
         ("--where kind=bird", []),
         ("--where 'year>2020' --where 'year<2021'", []),
         ("--allow -", [2]),
@@ -124,6 +126,7 @@ def test_filters(photos, options, distances):
     "line, status, message",
     [
         ("search p.hx 0000 -k 1 -r 1", 2, "not both"),
+        ("search p.hx - --allow -:file", 2, "not both"),
         ("search p.hx 0000 --where year", 2, "NAME=VALUE"),
         ("search p.hx 0000 --where year!=2020", 2, "NAME=VALUE"),
         ("search p.hx 0000 --where year=soon", 2, "not a number"),
@@ -256,6 +259,17 @@ def test_encode_replaces_nothing_that_it_should_not(learned):
     refusal("encode v.hx bad.npy -o q.npy --overwrite")
     assert np.array_equal(np.load("q.npy"), VECTORS[:3])
     assert not list(Path().glob(".*"))
+
+
+def test_the_ids_do_not_replace_the_codes(photos):
+    assert "a file each" in refusal("encode p.hx -o c.txt --ids-output p.hx/../c.txt")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_an_output_does_not_replace_a_pipe(photos):
+    os.mkfifo("ids")
+    assert "a pipe" in refusal("encode p.hx -o c.txt --ids-output ids --overwrite")
+    assert Path("ids").is_fifo()
 
 
 def test_the_demo_finds_what_it_promises():
@@ -475,3 +489,10 @@ def test_a_closed_or_full_stream_is_told_in_one_line(photos, line, status, messa
     lines = [line for line in child.stderr.decode().splitlines() if "Compiling" not in line]
     assert child.returncode == status and len(lines) == bool(message)
     assert message in "".join(lines)
+
+
+def test_the_id_column_of_queries_is_no_dimension():
+    rows = (f"{i},{x:.3f},{y:.3f}\n" for i, (x, y) in enumerate(VECTORS[:, :2]))
+    Path("v.csv").write_text("sku,x,y\n" + "".join(rows))
+    run("build v.csv v.hx --id-column sku --method lsh --bits 8")
+    assert len(printed_rows("search v.hx v.csv --id-column sku -k 1")) == len(VECTORS)

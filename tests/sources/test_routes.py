@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import logging
+import os
 import uuid
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import scipy.sparse
 from commands import refusal, run
 
 import hashindex as hi
-from hashindex.errors import InputError, SourceChangedError
+from hashindex.errors import InputError, SourceChangedError, StorageError
 from hashindex.sources.io import spool
 from hashindex.sources.tables import text
 
@@ -478,3 +479,35 @@ def test_a_listed_attribute_is_no_dimension():
         hi.build(frame, "j", attributes=["month"])
     with pytest.raises(InputError, match="has no columns"):
         hi.build(MANY, "j", attributes=["year"])
+
+
+def test_shards_of_one_axis_are_not_joined_into_one_row():
+    for number, row in enumerate(VECTORS):
+        np.save(f"vector-{number}.npy", row)
+        np.save(f"hashes-{number}.npy", np.arange(5, dtype=np.int64))
+    with pytest.raises(InputError, match="1-D arrays"):
+        hi.open_vectors("vector-*.npy")
+    assert hi.open_codes("hashes-*.npy").n_rows == 15
+
+
+def test_every_shard_of_a_json_list_is_read():
+    saved("gone-0.json", "[0]"), saved("gone-1.json", "[2]")
+    index = hi.build_from_codes(HASHES, "i")
+    assert index.delete(Path("gone-*.json")) == 2
+    with pytest.raises(InputError, match="no JSON list"):
+        index.delete(Path(saved("other.json", '{"id": 1}')))
+
+
+def test_shards_in_a_folder_that_cannot_be_listed_are_not_left_out(monkeypatch):
+    Path("s/locked").mkdir(parents=True)
+    np.save("s/0.npy", MANY), np.save("s/locked/1.npy", MANY)
+    scandir = os.scandir
+
+    def denying(path):  # root ignores a folder's mode
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", denying)
+    with pytest.raises(StorageError, match="locked: Permission denied"):
+        hi.open_vectors("s")
