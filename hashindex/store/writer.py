@@ -46,9 +46,7 @@ class Writer:
         with suppress(OSError, HashIndexError):
             self._require_same_folder()
             self._draft.unlink(missing_ok=True)
-            named = self.journal.part_names()
-            if (self.root / METADATA).exists():
-                named |= {part.name for part in read_manifest(self.root).parts()}
+            named = self.journal.part_names() | _committed_parts(self.root)
             leftovers = [
                 path
                 for path in self.root.iterdir()
@@ -106,9 +104,22 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
             raise
 
 
+def _has_manifest(root: Path) -> bool:
+    """`Path.exists` is false after any I/O error, which would make every part a leftover."""
+    try:
+        (root / METADATA).lstat()
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _committed_parts(root: Path) -> set[str]:
+    return {part.name for part in read_manifest(root).parts()} if _has_manifest(root) else set()
+
+
 def _require_free(root: Path, overwrite: bool) -> None:
     if is_index_folder(root):
-        if (root / METADATA).exists() and not overwrite:
+        if not overwrite and _has_manifest(root):
             raise IndexExistsError(
                 f"{root} is an index already; choose another path, or replace it with "
                 "--overwrite (overwrite=True)"

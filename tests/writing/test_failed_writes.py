@@ -5,7 +5,7 @@ import io
 import os
 import shutil
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -14,7 +14,7 @@ import pytest
 from stored import leftovers, manifest_of, named_parts, verified_rows
 
 import hashindex as hi
-from hashindex.errors import IndexNotFoundError, StorageError
+from hashindex.errors import HashIndexError, IndexNotFoundError, StorageError
 from hashindex.writing import table_plan
 
 pytestmark = pytest.mark.usefixtures("skip_syncing")
@@ -160,6 +160,29 @@ def test_failure_at_each_operation(fresh, write, kind):
         assert not leftovers(path), (number, failure.struck)
     assert struck.keys() >= {"write", "mkdir", "fsync", "truncate"}
     assert kind == "full disk" or struck.keys() >= {"open", "replace", "unlink"}
+
+
+def test_an_error_in_looking_for_the_manifest_removes_no_part(fresh, monkeypatch):
+    def failing(real):
+        def look(target, *args, **options):
+            if str(target) == str(path / "zarr.json"):
+                return failure("stat", lambda: real(target, *args, **options))
+            return real(target, *args, **options)
+
+        return look
+
+    old = state(path := fresh("delete"))
+    index = opened(path)
+    for number in count():
+        failure = Failure("error", number)
+        with monkeypatch.context() as patch, suppress(HashIndexError):
+            for name in ("stat", "lstat"):
+                patch.setattr(os, name, failing(getattr(os, name)))
+            index.delete([])
+        assert state(path) == old, number
+        if not failure.struck:
+            break
+    assert number
 
 
 class Disk:
