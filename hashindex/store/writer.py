@@ -95,6 +95,10 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
                     sync_folder(folder.parent)
             with _lock(root, lock_timeout) as writer:
                 _require_free(root, overwrite)  # another build may have finished meanwhile
+                # A journal can outlast its commit, and resuming it would write into live parts.
+                with suppress(HashIndexError):  # an index that cannot be read may be overwritten
+                    if writer.journal.part_names() & _committed_parts(root):
+                        writer.journal.discard()
                 writer.remove_leftovers()
                 yield writer
         except BaseException:

@@ -184,3 +184,17 @@ def test_ids_may_change_between_the_runs(job):
     assert job.kill_after(9, ids=[f"row {row}" for row in range(1_200)])
     job.run()
     job.assert_whole()
+
+
+def test_a_journal_that_outlasts_its_commit_is_not_resumed(job):
+    def note(stage, done, total):
+        if stage == "indexing":
+            versions.append(journal.read_bytes())
+
+    journal, versions = job.path / "hashindex-writer/journal", []
+    job.run(progress=note)
+    journal.write_bytes(versions[-1])  # as a kill just after the commit leaves it
+    committed = set(job.path.glob("segment-*"))
+    job.run(overwrite=True)
+    assert committed.isdisjoint(job.path.glob("segment-*"))
+    job.assert_whole()
