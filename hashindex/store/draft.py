@@ -60,7 +60,7 @@ class Draft:
     def seal(self, threads: int = 1) -> Part:
         """Make every byte and name of the part durable, and record what it holds."""
         for path in self._folder.iterdir():
-            if path.name != METADATA and path.name not in self.files:
+            if path.name not in self.files and path.is_dir():
                 shutil.rmtree(path)  # an interrupted build had other ids or attributes
         is_small = all(file.size <= _QUICK_SYNC_BYTES for file in self.files.values())
         tasks = [partial(self._seal_array, file) for file in self.files.values()]

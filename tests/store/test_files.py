@@ -61,6 +61,13 @@ def test_a_stage_that_writes_a_byte_twice_is_stopped(quick_path):
         draft.seal()
 
 
+def test_a_file_that_the_system_leaves_in_a_draft_does_not_fail_it(quick_path):
+    draft = Draft(quick_path, "part")
+    draft.put("bytes", np.ones(9, np.uint8))
+    (quick_path / "part/.DS_Store").touch()
+    assert list(draft.seal().arrays) == ["bytes"]
+
+
 def test_no_two_tasks_write_into_one_page(quick_path, monkeypatch):
     def noting_task(self, *args):
         nonlocal task
