@@ -19,8 +19,14 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
             yield (draft := Path(folder, "new"))
-            if path.is_dir():
-                path.rename(Path(folder, "old"))
-            draft.replace(path)
+            old = Path(folder, "old")
+            try:
+                if path.is_dir():
+                    path.rename(old)
+                draft.replace(path)
+            except BaseException:
+                if old.exists() and not path.exists():  # or it would go with the temporary folder
+                    old.rename(path)
+                raise
     except OSError as error:
-        raise StorageError(f"cannot write {path}: {error.strerror}") from None
+        raise StorageError(f"cannot write {path}: {error.strerror or error}") from None
