@@ -34,7 +34,7 @@ class Workers:
 
     def __init__(self, executor: Any) -> None:
         if hasattr(executor, "get_executor"):
-            executor = executor.get_executor(pure=False)
+            executor = executor.get_executor()
         if not hasattr(executor, "submit"):
             raise InputError(
                 "executor must be a concurrent.futures.Executor or a Dask client, "
@@ -42,6 +42,7 @@ class Workers:
             )
         self._executor, self._dumps = executor, pickle.dumps
         self._addresses: list[str] = []
+        self._options: dict[str, Any] = {}  # of every `submit`
         self._are_threads = type(executor) is ThreadPoolExecutor  # a subclass may pickle its tasks
         self.slots: int = getattr(executor, "_max_workers", None) or usable_processors()
         self.slots_here = self.slots  # those that share this machine's memory budget
@@ -79,6 +80,7 @@ class Workers:
         import cloudpickle  # a Dask array's graph can hold lambdas
 
         self._dumps, self.slots_here = cloudpickle.dumps, 1
+        self._options = {"pure": False}  # or Dask may answer with an equal task's earlier result
         try:
             workers = client.sync(client.scheduler.identity)["workers"]
         except (OSError, AttributeError, RuntimeError) as error:
@@ -112,7 +114,7 @@ class Workers:
             preferred = self._addresses[home[0] % shares :: shares]
             placing = {"workers": preferred, "allow_other_workers": True}
         try:
-            return self._executor.submit(run, __version__, packed, **placing)
+            return self._executor.submit(run, __version__, packed, **self._options, **placing)
         except Exception as error:
             failed: Future[Any] = Future()
             failed.set_exception(error)

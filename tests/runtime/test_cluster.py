@@ -327,6 +327,11 @@ def test_a_path_that_workers_cannot_see(index, source, client, tmp_path, monkeyp
     assert not (tmp_path / "new").exists()
 
 
+def test_dask_runs_equal_tasks_each_time(client):
+    results = Workers(client.get_executor()).run([partial(os.urandom, 16)] * 4)
+    assert len(set(results)) == 4
+
+
 def test_a_worker_on_another_version(index, client, monkeypatch):
     version = hi.__version__
     monkeypatch.setattr("hashindex.runtime.cluster.__version__", "99.0")
