@@ -41,7 +41,7 @@ def label_rows(
     arrays = {name: read.get(name) for name in named}
     if n_rows == 0:
         return manifest, NewRows(source, None, manifest.next_id, {}, 0, 0)
-    if manifest.id_kind == "auto" and manifest.next_id == 0:
+    if _has_held_no_row(manifest):
         manifest = replace(
             manifest,
             id_kind="auto" if given_ids is None else kind_of(given_ids),
@@ -64,6 +64,10 @@ def label_rows(
     return replace(manifest, next_id=next_id), NewRows(source, None, row_ids, values, 0, n_rows)
 
 
+def _has_held_no_row(manifest: Manifest) -> bool:
+    return manifest.id_kind == "auto" and manifest.next_id == 0
+
+
 def _own_ids(
     source: Source, manifest: Manifest, attributes: list[str]
 ) -> tuple[Column | None, str | None]:
@@ -72,7 +76,7 @@ def _own_ids(
     title = roles.id_title if roles else None
     if roles and roles.is_guessed:
         rivals = [rival for rival in roles.id_rivals if rival not in attributes]
-        if len(rivals) > 1 and manifest.id_kind == "auto" and manifest.next_id == 0:
+        if len(rivals) > 1 and _has_held_no_row(manifest):
             raise InputError(
                 f"the columns {' and '.join(map(repr, rivals))} of {source.name} could each be "
                 "its ids; choose one, or none, with id_column= (--id-column)"

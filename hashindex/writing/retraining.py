@@ -28,7 +28,7 @@ def first_fitted(hasher: Hasher, source: Source, resources: Resources) -> Hasher
     """The model of the first rows of an index that started empty."""
     if source.kind != "vectors":
         raise InputError("this index has learned no codes yet; add vectors first")
-    return resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), source)
+    return _fitted_copy(hasher, source, resources)
 
 
 def is_outgrown(manifest: Manifest, n_rows: int) -> bool:
@@ -76,10 +76,15 @@ def _joined(runs: Sequence[Rows]) -> _Joined:
 
 
 def refitted(hasher: Hasher, runs: Sequence[Rows], resources: Resources) -> Hasher:
-    """A hasher with the same settings and code length."""
-    fitted = resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), _joined(runs))
+    """The model of the rows that the index is about to have."""
+    fitted = _fitted_copy(hasher, _joined(runs), resources)
     fitted.intake_ = hasher.intake_  # the stored vectors came through it
     return fitted
+
+
+def _fitted_copy(hasher: Hasher, source: Source, resources: Resources) -> Hasher:
+    """A hasher with the same settings and code length."""
+    return resources.fit(hasher.checked().set_params(n_bits=hasher.n_bits_), source)
 
 
 class _Joined(Source):

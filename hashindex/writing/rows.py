@@ -78,9 +78,13 @@ class KeptRows:
         """`dropped` are live rows, each listed once."""
         if dropped is None or not len(dropped):
             return cls(segment, segment.live, segment.record.n_live)
-        live = masks.full_mask(segment.n_rows) if segment.live is None else segment.live
-        live = live & ~masks.mask_of(dropped, segment.n_rows)
-        return cls(segment, live, segment.record.n_live - len(dropped))
+        return cls.without(segment, masks.mask_of(dropped, segment.n_rows), len(dropped))
+
+    @classmethod
+    def without(cls, segment: Segment, dropped: np.ndarray, n_dropped: int) -> KeptRows:
+        """`dropped` is a mask of that many live rows."""
+        live = masks.whole_mask(segment.live, segment.n_rows) & ~dropped
+        return cls(segment, live, segment.record.n_live - n_dropped)
 
     @property
     def record(self) -> SegmentRecord:

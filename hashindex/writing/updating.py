@@ -8,7 +8,6 @@ import numpy as np
 from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.search.selection import Selection
-from hashindex.store import masks
 from hashindex.store.arrays.inverted_file import LEAST_ROWS
 from hashindex.store.arrays.live_rows import LiveRows
 from hashindex.store.ids import id_at
@@ -101,8 +100,7 @@ def delete_selection(writer: Writer, selection: Selection, resources: Resources)
         if (chosen := dropped.get(segment)) is None:
             kept.append(KeptRows.of(segment))
         elif chosen.mask is not None and chosen.n_allowed < segment.record.n_live:
-            live = masks.whole_mask(segment.live, segment.n_rows) & ~chosen.mask
-            kept.append(KeptRows(segment, live, segment.record.n_live - chosen.n_allowed))
+            kept.append(KeptRows.without(segment, chosen.mask, chosen.n_allowed))
     return _keep_only(writer, selection.snapshot, kept, resources)
 
 
