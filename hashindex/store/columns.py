@@ -113,7 +113,7 @@ def sorted_hashes(column: Column, max_bytes: int) -> Iterator[tuple[np.ndarray, 
         parts = [(keys, rows.astype(np.uint32)) for keys, rows in batches]
         keys, rows = map(np.concatenate, zip(*parts, strict=True))
         del parts
-        # A plain sort of keys with their places in the low bits is far quicker than argsort.
+        # A plain sort of keys with their indices in the low bits is far quicker than argsort.
         low_bits = np.uint64(2 ** len(keys).bit_length() - 1)
         order = np.arange(len(keys), dtype=np.uint64)
         order |= keys & ~low_bits
@@ -121,7 +121,7 @@ def sorted_hashes(column: Column, max_bytes: int) -> Iterator[tuple[np.ndarray, 
         order &= low_bits
         keys, rows = keys[order.view(np.int64)], rows[order.view(np.int64)]
         del order
-        # Keys that differ only in those bits are still in the order of their places.
+        # Keys that differ only in those bits are still in the order of their indices.
         ties = np.flatnonzero(keys[1:] ^ keys[:-1] <= low_bits)
         ties = np.union1d(ties, ties + 1)
         mended = ties[np.argsort(keys[ties])]

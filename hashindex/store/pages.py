@@ -9,7 +9,7 @@ Span = tuple[int, int]  # of a file's bytes
 Run = tuple[int, memoryview]  # bytes, and where in the file they start
 
 
-class _PartPage(NamedTuple):
+class _PartialPage(NamedTuple):
     content: memoryview
     spans: list[Span]  # those that are filled
 
@@ -18,7 +18,7 @@ class Pages:
     def __init__(self) -> None:
         self.whole: list[Span] = []
         self.total = 0  # of the whole pages' hashes
-        self._started: dict[int, _PartPage] = {}  # by their starts
+        self._started: dict[int, _PartialPage] = {}  # by their starts
 
     def add(self, start: int, content: memoryview) -> list[Run]:
         """Take in bytes, and return the pages that they complete."""
@@ -67,7 +67,7 @@ class Pages:
             return []
         first = start - start % PAGE_BYTES
         if (page := self._started.get(first)) is None:
-            page = self._started[first] = _PartPage(memoryview(bytearray(PAGE_BYTES)), [])
+            page = self._started[first] = _PartialPage(memoryview(bytearray(PAGE_BYTES)), [])
         page.content[start - first :][: len(piece)] = piece
         _extend(page.spans, (start, start + len(piece)))
         if sum(stop - at for at, stop in page.spans) != PAGE_BYTES:

@@ -114,12 +114,14 @@ class OpenPart(Mapping[str, np.ndarray]):
     def scattered(self) -> OpenPart | None:
         """The part with its large arrays mapped again, for reads at random. None if it has none."""
         large = [name for name, array in self.items() if array.nbytes > _READ_WHOLE_BYTES]
-        twin = copy.copy(self)
-        twin._arrays = dict(self._arrays)
+        remapped = copy.copy(self)
+        remapped._arrays = dict(self._arrays)
         for name in large:
             with suppress(OSError):  # a write may have removed the file; the first map still works
-                twin._arrays[name] = self._part.file(self.folder.parent, name).read(scattered=True)
-        return twin if large else None
+                remapped._arrays[name] = self._part.file(self.folder.parent, name).read(
+                    scattered=True
+                )
+        return remapped if large else None
 
     @cached_property
     def paging(self) -> Paging:

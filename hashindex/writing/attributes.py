@@ -76,25 +76,26 @@ def read_attributes(
 ) -> dict[str, Any]:
     """A value for each row: by id from another table that has ids, and otherwise in order."""
     found: dict[str, Any] = {}
-    by_place: dict[Any, dict[str, ColumnFile]] = {}  # to read each once; None is the source
-    place_of = cache(_place_of)  # a thousand shards take a while to list
+    by_location: dict[Any, dict[str, ColumnFile]] = {}  # to read each once; None is the source
+    location_of = cache(_location_of)  # a thousand shards take a while to list
     for name, values in named.items():
         if not (file := reading.column_file(values, manifest.attributes.get(name) == "str")):
             found[name] = _chunked(values, name)
             continue
         if file.path is source:
-            place = None
+            location = None
         else:
-            place = place_of(file.path) if is_path(file.path) else _place_of(file.path)
-        by_place.setdefault(None if place and place == place_of(source) else place, {})[name] = file
-    for place, files in by_place.items():
-        if place is None and source.roles:
+            location = location_of(file.path) if is_path(file.path) else _location_of(file.path)
+        is_own = location and location == location_of(source)
+        by_location.setdefault(None if is_own else location, {})[name] = file
+    for location, files in by_location.items():
+        if location is None and source.roles:
             found |= _from_table(source.roles.table, files, None)
             continue
-        if place is None:
+        if location is None:
             files = {name: replace(file, path=_own_file(source)) for name, file in files.items()}
-        is_joined = ids and source.n_rows and isinstance(place, tuple)
-        keys = ids if ids and is_joined and place != _place_of(ids.origin) else None
+        is_joined = ids and source.n_rows and isinstance(location, tuple)
+        keys = ids if ids and is_joined and location != _location_of(ids.origin) else None
         titles = [keys.title] if keys and keys.title else []
         if table := reading.table_of(list(files.values()), list(files), *titles):
             found |= _from_table(table, files, keys)
@@ -121,7 +122,7 @@ def _own_file(source: Source) -> Any:
     return path
 
 
-def _place_of(given: Any) -> Any:
+def _location_of(given: Any) -> Any:
     """A tuple of addresses for files that can be read again, and an identity for all else."""
     given = given.path if isinstance(given, ColumnFile) else given
     if isinstance(given, Source):

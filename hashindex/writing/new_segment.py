@@ -18,7 +18,7 @@ from hashindex.store.manifest import Manifest, SegmentRecord
 from hashindex.store.writer import Writer
 from hashindex.writing.resources import Resources
 from hashindex.writing.rows import NewRows, Rows
-from hashindex.writing.tasks import Task, performance_of
+from hashindex.writing.tasks import Task, as_callable
 
 _TASKS_AHEAD = 4  # for each thread, since tasks differ in length and their results are small
 
@@ -79,7 +79,7 @@ class NewSegment:
         threads = max(1, min(resources.threads, len(left)))
         if threads > 1:
             threads = min(threads, resources.threads_within(max(task.n_bytes for task in tasks)))
-        works = map(performance_of, left.values())
+        works = map(as_callable, left.values())
         # Closing waits for the running tasks, before their files are removed.
         with closing(
             run_on(resources.executor, works, threads, _TASKS_AHEAD * threads)

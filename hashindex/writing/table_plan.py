@@ -28,7 +28,7 @@ def plan_tables(
         tables = min(_MAX_AUTO_TABLES, math.ceil(n_useful / (row_bits - _BUCKET_BITS)))
     tables = min(tables, n_bits)
     share = max(1, n_useful // tables)
-    # In their own order the bits of a signature lie in few bytes, which makes it quick to read.
+    # In their own order the bits of a key and its sketch lie in few bytes, and are quick to read.
     bits = np.sort(np.argsort(-balance, kind="stable")[: tables * share])
     key_bits = max(1, min(share, int(row_bits) - _BUCKET_BITS, _MAX_KEY_BITS))
     return bits.astype(np.uint16).reshape(tables, share), key_bits

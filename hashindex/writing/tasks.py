@@ -29,7 +29,7 @@ def task_rows(n_rows: int, bytes_per_row: int, multiple: int) -> int:
     return -(-min(max(n_rows // _TASKS, least), most) // multiple) * multiple
 
 
-def performance_of(task: Task) -> Callable[[], tuple[Any, list[Receipt]]]:
+def as_callable(task: Task) -> Callable[[], tuple[Any, list[Receipt]]]:
     """The task as an executor takes it."""
     call = partial(_perform, task.work)
     vars(call).update({"maps_files": True} if task.maps_files else {})

@@ -48,7 +48,7 @@ def entry_terms(
 def lay_out_centroids(
     centroids: np.ndarray, is_real: np.ndarray, hasher: Hasher, by_product: bool
 ) -> Centroids[np.ndarray]:
-    """`centroids` are standardised, in whole groups whose spare places are zeros."""
+    """`centroids` are standardised, in whole groups whose spare lists are zeros."""
     groups = centroids.reshape(-1, LANES, centroids.shape[1])
     is_real = is_real.reshape(-1, LANES)
     means = groups.sum(axis=1) / is_real.sum(axis=1, keepdims=True, dtype=np.float32).clip(1)
