@@ -97,7 +97,8 @@ def hold_target(root: Path, lock_timeout: float, overwrite: bool) -> Iterator[Wr
                 _require_free(root, overwrite)  # another build may have finished meanwhile
                 # A journal can outlast its commit, and resuming it would write into live parts.
                 with suppress(HashIndexError):  # an index that cannot be read may be overwritten
-                    if writer.journal.part_names() & _committed_parts(root):
+                    planned = writer.journal.part_names()
+                    if planned and planned & _committed_parts(root):
                         writer.journal.discard()
                 writer.remove_leftovers()
                 yield writer
