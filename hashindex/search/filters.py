@@ -30,7 +30,9 @@ class Filter:
     def parse(cls, manifest: Manifest, where: Any, allow: Any) -> Filter:
         parts: list[Condition] = []
         for each in where if isinstance(where, list) else [] if where is None else [where]:
-            parts += _conditions(manifest, each)
+            # Flat, so that a filter which tests nothing has no parts, however it was written.
+            for part in _conditions(manifest, each):
+                parts += part.parts if isinstance(part, AllOf) else [part]
         condition = AllOf(tuple(parts))
         if allow is None:
             return cls(condition, None, condition)
@@ -57,8 +59,7 @@ def _conditions(manifest: Manifest, where: Any) -> list[Condition]:
     if isinstance(where, str):
         from hashindex.search.where.sql import sql_condition
 
-        condition = sql_condition(manifest.attributes, where)
-        return list(condition.parts) if isinstance(condition, AllOf) else [condition]
+        return [sql_condition(manifest.attributes, where)]
     if not isinstance(where, Mapping):
         raise InputError(
             "where must be text such as 'year >= 2020', a dict such as {'year': (2020, 2024)}, "

@@ -249,6 +249,9 @@ def test_delete_refuses_to_guess(sample):
     for arguments in ({}, {"where": {}}, {"where": []}, {"ids": [1], "where": "order"}):
         with pytest.raises(InputError, match="filter"):
             index.delete(**arguments)
+    for open_range in ((None, None), slice(None)):
+        with pytest.raises(InputError, match="every row"):
+            index.delete(where={"tenant": open_range})
     assert len(index) == len(rows)
 
 
