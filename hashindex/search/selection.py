@@ -50,10 +50,11 @@ class Selection:
         return sum(each.n_allowed for each in self.segments)
 
     def narrowed(self, row_masks: Mapping[int, np.ndarray]) -> Selection:
-        """Fewer rows, given by a row mask for each segment's start."""
+        """Fewer rows, given by row masks for segments' starts. A segment without one has none."""
         segments = (
             SelectedSegment.of(each.segment, each.start, row_masks[each.start])
             for each in self.segments
+            if each.start in row_masks
         )
         with_rows = tuple(each for each in segments if each.n_allowed)
         return replace(self, segments=with_rows, is_narrowed=True)

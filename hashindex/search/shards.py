@@ -43,7 +43,7 @@ class Shard:
             if selection.is_narrowed and each.mask is not None
         }
         names = tuple(part.name for part in self._manifest.parts())
-        mask_keys = tuple(checksum(mask.data) for mask in self._masks.values())
+        mask_keys = tuple((start, checksum(mask.data)) for start, mask in self._masks.items())
         self._key = self.root, names, self.start, self._filter.key, mask_keys, max_bytes
         self._here: Engines | None = engines
 

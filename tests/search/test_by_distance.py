@@ -88,6 +88,18 @@ def test_a_recall_of_one_is_exact(monkeypatch, metric, is_shared):
     assert np.allclose(redundant.distances, measured, atol=1e-6)
 
 
+def test_workers_search_rows_that_lie_in_only_some_segments(monkeypatch):
+    class Pickling(ThreadPoolExecutor):
+        """A subclass gets its tasks as bytes, as another process would."""
+
+    monkeypatch.setattr(manifest, "MAX_SEGMENT_ROWS", 100)
+    rows = 100 * np.random.default_rng(0).normal(size=(200, 8)).astype(np.float32)
+    rows[1], rows[2] = rows[0] + 1, rows[0] + 2  # a chain, whose last row is searched again
+    with Pickling(1) as executor:
+        ids, kept, _ = build(rows).redundant(distance=4, executor=executor)
+    assert (ids.tolist(), kept.tolist()) == ([1], [0])
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_default_recall_finds_pairs_that_straddle_lists(metric):
     """The rows fill their space evenly, so many pairs lie across a border."""
