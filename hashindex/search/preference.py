@@ -1,5 +1,6 @@
 """Which of some duplicates is best kept."""
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,9 @@ class Preference:
             self._rules = _OF_IMAGES if manifest.image_hash and sizes == {"int"} else []
         else:
             given = keep if isinstance(keep, list | tuple) else [keep]
-            self._rules = [self._rule(each) for each in given if each != "first"]
+            rules = [None if each == "first" else self._rule(each) for each in given]
+            # No two rows are of one age, so rules after "first" have no tie to break.
+            self._rules = list(filter(None, takewhile(bool, rules)))
 
     def order(self, lims: np.ndarray, positions: np.ndarray) -> np.ndarray | slice:
         """What sorts each group, which is in the order of adding, from the most preferred row."""

@@ -65,6 +65,12 @@ def test_redundant_rows_are_those_of_the_naive_rule(monkeypatch, keep):
     assert index.duplicate_groups(4, keep=keep).redundant.tolist() == found.ids.tolist()
 
 
+def test_first_takes_its_place_among_the_rules():
+    index = hi.build_from_codes(["00f0", "00f1"], "i", attributes={"stars": [2, 5]})
+    assert index.redundant(1, keep=["first", "max:stars"]).kept.tolist() == [0]
+    assert index.redundant(1, keep=["max:stars", "first"]).kept.tolist() == [1]
+
+
 def test_the_command_shows_what_is_kept():
     columns = {"stars": [1, 5, 3, 2], "text": ["x", "=y", None, "z"], "tags": [["t"]] * 4}
     hi.build_from_codes(["00f0", "00f1", "00f3", "ffff"], "i", ids=[*"abcd"], attributes=columns)
