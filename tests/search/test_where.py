@@ -3,6 +3,7 @@
 import datetime as dt
 import operator
 import random
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -190,6 +191,13 @@ def test_nanoseconds_are_compared_exactly(quick_path):
     index = hi.build_from_codes(np.zeros((3, 1), np.uint8), quick_path, attributes={"t": times})
     assert passing(index, "t > '2001-09-09 01:46:40.000000001'") == [2]
     assert passing(index, {"t": times.to_numpy()[:2]}) == [0, 1]
+
+
+def test_decimals_are_compared_exactly(quick_path):
+    numbers = {"n": [10**17 + step for step in range(3)]}
+    index = hi.build_from_codes(np.zeros((3, 1), np.uint8), quick_path, attributes=numbers)
+    assert passing(index, {"n": Decimal(10**17 + 1)}) == [1]
+    assert passing(index, {"n": (Decimal(10**17) + Decimal("0.5"), Decimal("inf"))}) == [1, 2]
 
 
 def test_each_bad_filter_is_named(sample):

@@ -67,6 +67,8 @@ class Operand:
         if kind.stored_as == "str" or kind.tick_ns or not is_number:
             raise self.mismatch(value)
         if self._is_whole:
+            if isinstance(value, Decimal) and -(2**64) < value < 2**64:
+                return Fraction(value)  # a float would round it to another row's value
             return int(value) if isinstance(value, int | Integral | np.bool_) else float(value)
         try:
             number = float(value)
