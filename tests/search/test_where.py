@@ -218,6 +218,7 @@ def test_each_bad_filter_is_named(sample):
         "tenant = 1 order": "cannot be read from 'order'",
         "tenant = 1; drop table x": "cannot be read from '; drop",
         "__import__('os')": "cannot be read from",
+        "tenant = " + "9" * 200_000 + "x": "cannot be read from '999",  # in linear time
         "(tenant = 1": "ends too soon",
         "": "ends too soon",
         "not " * 5_000 + "order": "nested over 100 deep",
