@@ -228,6 +228,27 @@ def test_each_bad_filter_is_named(sample):
             passing(index, text)
 
 
+def test_damaged_and_random_filters_give_rows_or_an_input_error(sample):
+    (index, rows), rng = sample, random.Random(0)
+    pieces = [*DOMAINS, *SIGNS, *"()',\"`.-+e\\\n\0\ud800é", "and", "or", "not", "in", "is", "null"]
+    pieces += ["between", "true", "timestamp", "()", "0", "1e999", "9" * 30, "'a'", "'2024-03'"]
+    n_read = 0
+    for number in range(1_500):
+        text = random_filter(rng, number % 3)[0]
+        gap = "" if number % 2 else " "  # so characters are changed, or whole words
+        units = text.split(gap) if gap else list(text)
+        for _ in range(rng.randint(1, 2)):
+            at = rng.randrange(len(units) + 1)
+            units[at : at + rng.randrange(2)] = rng.choices(pieces, k=rng.randrange(2))
+        for each in (gap.join(units), " ".join(rng.choices(pieces, k=rng.randrange(6)))):
+            try:
+                assert set(passing(index, each)) <= rows.keys(), each
+            except InputError:
+                continue
+            n_read += 1
+    assert 100 < n_read < 1_500
+
+
 def test_any_value_beside_any_attribute_is_compared_or_refused(sample):
     index, _ = sample
     values = ["1e999", "-1e-999", "9" * 5_000, str(2**63), "true", "null", "''", "'\ud800'", "'\0'"]
