@@ -12,7 +12,7 @@ import numpy as np
 from hashindex import api
 from hashindex.errors import IndexNotFoundError, InputError
 from hashindex.index import Index, PathLike
-from hashindex.validation import import_extra
+from hashindex.validation import import_extra, index_path
 
 import_extra("langchain_core", "langchain", "the LangChain vector store")
 
@@ -49,7 +49,7 @@ class HashIndexVectorStore(VectorStore):
     ) -> None:
         if taken := {_TEXT, _METADATA, _TAGS}.intersection(attributes):
             raise InputError(f"the attribute {min(taken)} holds the documents; use another key")
-        self._embedding, self._path, self._metric = embedding, path, metric
+        self._embedding, self._path, self._metric = embedding, index_path(path), metric
         self._attributes, self._writing = list(attributes), threading.Lock()
         self.index: Index | None = None
         self.refresh()

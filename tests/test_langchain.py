@@ -82,6 +82,15 @@ def test_another_store_on_the_same_path_keeps_the_attributes(store):
         assert store.similarity_search("what", filter=filter) == expected
 
 
+def test_a_store_keeps_its_folder_when_the_working_one_changes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store = HashIndexVectorStore.from_texts(TEXTS[:30], EMBEDDING, path="index")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    store.add_texts(TEXTS[30:])
+    assert len(hi.open(tmp_path / "index")) == 60
+
+
 def test_bad_input_is_named_and_changes_nothing(store, quick_path):
     hi.build_from_codes(["00ff"], quick_path / "hashes")
     for call, words in [
