@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.search.records import values_at
 from hashindex.search.where.operands import kind_named
 from hashindex.store import columns, kinds
-from hashindex.store.arrays.attributes import gather
 from hashindex.store.snapshot import Snapshot
 
 Rule = tuple[str, tuple[str, ...]]  # "max" or "min", of the product of some attributes
@@ -61,12 +61,6 @@ class Preference:
         snapshot = self._snapshot
         for segment in snapshot.segments:
             segment.verify(segment.attributes[name])  # damage must not choose the rows
-        pieces = [
-            (each.attributes[name], slots, rows)
-            for each, slots, rows in snapshot.by_segment(positions)
-        ]
-        kind = kinds.KINDS[snapshot.manifest.attributes[name]]
-        column, present = gather(kind, pieces, len(positions))
-        return columns.to_array(column), np.zeros(
-            len(positions), bool
-        ) if present is None else ~present
+        _, (column, present) = values_at(snapshot, positions, [name])[0]
+        is_null = np.zeros(len(positions), bool) if present is None else ~present
+        return columns.to_array(column), is_null

@@ -1,6 +1,6 @@
-"""The way out: the attributes, vectors and codes of rows that are named by their ids."""
+"""Reads the attributes, vectors and codes of rows, by their ids or their positions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -63,6 +63,31 @@ def titles_after(fixed: Sequence[str], fields: Sequence[str]) -> list[str]:
     return titles
 
 
+def values_at(snapshot: Snapshot, positions: np.ndarray, names: Sequence[str]) -> list[KindValues]:
+    pieces, listed = [piece for piece in snapshot.by_segment(positions) if len(piece[1])], []
+    for name in names:
+        kind = kinds.KINDS[snapshot.manifest.attributes[name]]
+        own = [(segment.attributes[name], slots, rows) for segment, slots, rows in pieces]
+        listed.append((kind, gather(kind, own, len(positions))))
+    return listed
+
+
+def stored_rows(segment: Segment, as_codes: bool) -> np.ndarray:
+    if as_codes:
+        return segment.codes.packed
+    assert segment.vectors
+    return segment.vectors.values
+
+
+def gather_rows(snapshot: Snapshot, positions: np.ndarray, as_codes: bool) -> np.ndarray:
+    """The packed codes at some positions, or the stored vectors as float32."""
+    width = -(-snapshot.manifest.n_bits // 8) if as_codes else snapshot.manifest.n_dimensions
+    matrix = np.empty((len(positions), width), np.uint8 if as_codes else np.float32)
+    for segment, slots, rows in snapshot.by_segment(positions):
+        matrix[slots] = stored_rows(segment, as_codes).take(rows, axis=0)
+    return matrix
+
+
 class Records:
     """The rows that have some ids, in the order asked."""
 
@@ -78,13 +103,7 @@ class Records:
             )
 
     def values(self, names: Sequence[str], rows: slice = slice(None)) -> list[KindValues]:
-        positions, listed = self._positions[rows], []
-        pieces = [piece for piece in self._snapshot.by_segment(positions) if len(piece[1])]
-        for name in names:
-            kind = kinds.KINDS[self._snapshot.manifest.attributes[name]]
-            own = [(segment.attributes[name], slots, rows) for segment, slots, rows in pieces]
-            listed.append((kind, gather(kind, own, len(positions))))
-        return listed
+        return values_at(self._snapshot, self._positions[rows], names)
 
     def batches(self, names: Sequence[str]) -> Iterator[tuple[slice, list[KindValues]]]:
         """Runs of the rows with their values, each with a modest amount of text."""
@@ -105,8 +124,7 @@ class Records:
         return to_table(titles_after(["id"], names), listed)
 
     def codes(self) -> np.ndarray:
-        n_bytes = -(-self._snapshot.manifest.n_bits // 8)
-        return self._matrix(lambda segment: segment.codes.packed, n_bytes, np.uint8)
+        return gather_rows(self._snapshot, self._positions, as_codes=True)
 
     def vectors(self, centre: np.ndarray | None) -> np.ndarray:
         """`centre` is what was taken off float64 rows before they were stored."""
@@ -114,12 +132,7 @@ class Records:
             raise InputError(
                 "this index stores no vectors; build it with --store-vectors (store_vectors=True)"
             )
-
-        def stored(segment: Segment) -> np.ndarray:
-            assert segment.vectors
-            return segment.vectors.values
-
-        vectors = self._matrix(stored, self._snapshot.manifest.n_dimensions, np.float32)
+        vectors = gather_rows(self._snapshot, self._positions, as_codes=False)
         return vectors if centre is None else vectors + centre
 
     def without_themselves(self, found: Neighbors) -> Neighbors:
@@ -127,11 +140,3 @@ class Records:
         is_own = found.ids == columns.to_array(self.ids)[:, None]
         is_past = np.logical_or.accumulate(is_own, axis=1)[:, :-1]
         return Neighbors(*(np.where(is_past, each[:, 1:], each[:, :-1]) for each in found))
-
-    def _matrix(
-        self, array_of: Callable[[Segment], np.ndarray], width: int, dtype: Any
-    ) -> np.ndarray:
-        matrix = np.empty((len(self._positions), width), dtype)
-        for segment, slots, rows in self._snapshot.by_segment(self._positions):
-            matrix[slots] = array_of(segment).take(rows, axis=0)
-        return matrix

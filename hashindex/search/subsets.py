@@ -6,9 +6,9 @@ import numpy as np
 
 from hashindex.search.engines import Engines
 from hashindex.search.query import Query
+from hashindex.search.records import gather_rows, stored_rows
 from hashindex.search.selection import Selection
 from hashindex.store import masks
-from hashindex.store.segment import Segment
 from hashindex.store.snapshot import Snapshot
 
 
@@ -48,21 +48,10 @@ class Subset:
 
 def rows_at(snapshot: Snapshot, positions: np.ndarray, query: Query) -> np.ndarray:
     """Stored rows as the query's engine takes them: codes, or float32 vectors."""
-
-    def stored(segment: Segment) -> np.ndarray:
-        if query.is_hamming:
-            return segment.codes.packed
-        assert segment.vectors
-        return segment.vectors.values
-
-    manifest, dtype = snapshot.manifest, np.uint8 if query.is_hamming else np.float32
-    if len(snapshot.segments) == 1:
-        return stored(snapshot.segments[0]).take(positions, axis=0).astype(dtype, copy=False)
-    width = -(-manifest.n_bits // 8) if query.is_hamming else manifest.n_dimensions
-    taken = np.empty((len(positions), width), dtype)
-    for segment, slots, rows in snapshot.by_segment(positions):
-        taken[slots] = stored(segment).take(rows, axis=0)
-    return taken
+    if len(snapshot.segments) != 1:
+        return gather_rows(snapshot, positions, query.is_hamming)
+    rows = stored_rows(snapshot.segments[0], query.is_hamming).take(positions, axis=0)
+    return rows if query.is_hamming else rows.astype(np.float32, copy=False)
 
 
 def verify_for(selection: Selection, query: Query) -> None:
