@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.evaluation.entrants import as_list
 from hashindex.evaluation.results import format_table
 from hashindex.hashers.space import zero_vector_error
 from hashindex.index import Index
@@ -119,7 +120,7 @@ def evaluate_index(
             "an index of codes is always searched exactly, so it has no recall to find"
         )
     source, stored = view.open_rows(queries), view.snapshot.manifest.vectors
-    given = list(recall) if isinstance(recall, Iterable) else [recall]
+    given = as_list(recall)
     if not given or None in given:
         raise InputError(f"recall must be one or more targets, such as [0.9, 0.99]; not {recall!r}")
     checked = [

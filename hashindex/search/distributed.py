@@ -40,9 +40,8 @@ class StoredRows(NamedTuple):
     span: Span
 
     def rows(self) -> np.ndarray:
-        (start, stop), (selected,) = self.span, self.shard.engines().selection.segments
-        rows = masks.rows_of(selected.mask, start - start % 8, stop)
-        return rows[rows.searchsorted(start) :]
+        (selected,) = self.shard.engines().selection.segments
+        return masks.rows_of(selected.mask, *self.span)
 
     def codes(self) -> np.ndarray:
         (selected,) = self.shard.engines().selection.segments

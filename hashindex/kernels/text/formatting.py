@@ -8,7 +8,7 @@ from hashindex.kernels.text.parsing import starts_formula
 # How a column is written. All but INTEGER number a string of the pool.
 INTEGER, VERBATIM, TSV, CSV, JSON = range(5)
 
-_TAB, _LF, _CR, _SPACE, _QUOTE, _HASH, _APOSTROPHE, _COMMA, _MINUS, _ZERO = b"\t\n\r \"#',-0"
+_SPACE, _QUOTE, _HASH, _APOSTROPHE, _COMMA, _MINUS, _ZERO = b" \"#',-0"
 _BACKSLASH, _LETTER_U = b"\\u"
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _PAIRS = np.frombuffer("".join(f"{i:02}" for i in range(100)).encode(), np.uint8)

@@ -119,16 +119,8 @@ def _on_bits(operation: Callable[..., Any], operand: int) -> Any:
     return _unary(apply)
 
 
-def _power_of_two(builder: Any, exponents: Any) -> Any:
-    """Linear between whole exponents, which is up to 6% too high."""
-    exponents = _lesser(builder, _greater(builder, exponents, FLOATS(-100.0)), FLOATS(60.0))
-    bits = builder.fmul(builder.fadd(exponents, FLOATS(127.0)), FLOATS(2.0**23))
-    return builder.bitcast(builder.fptosi(bits, INTEGERS), FLOATS)
-
-
 filled = _unary(lambda _, lanes: lanes)
 root = _unary(lambda builder, lanes: call_llvm(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, lanes))
-rough_exp2 = _unary(_power_of_two)
 # A lane can hold two bfloat16 values.
 high_half, low_half = _on_bits(ir.IRBuilder.and_, -(2**16)), _on_bits(ir.IRBuilder.shl, 16)
 lesser, greater = _binary(_lesser), _binary(_greater)
