@@ -38,7 +38,7 @@ class FormatVersionError(HashIndexError):
 
 
 class SourceChangedError(HashIndexError):
-    """The file from which an index re-ranks is gone or has changed."""
+    """A source changed while it was read, or one that an index re-ranks from is gone or changed."""
 
 
 class LockTimeoutError(HashIndexError):

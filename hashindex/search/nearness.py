@@ -180,10 +180,10 @@ class _Distance(Nearness):
             gaps = self._measure(centre.repeat(len(rows), axis=0), rows, metric)
             farthest = max(farthest, float(gaps.max()))
         if self._metric == "cosine":  # its root is a chord, for which the triangle inequality holds
-            reach = (math.sqrt(farthest) + math.sqrt(self.limit)) ** 2
+            limit = (math.sqrt(farthest) + math.sqrt(self.limit)) ** 2
         else:
-            reach = self.limit + farthest * (self._longest if self._metric == "ip" else 1)
-        return self.query._replace(distance=reach + _ROUNDING * (abs(reach) + abs(self.limit)))
+            limit = self.limit + farthest * (self._longest if self._metric == "ip" else 1)
+        return self.query._replace(distance=limit + _ROUNDING * (abs(limit) + abs(self.limit)))
 
     def near_any(self, others: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
         """In a dense cluster nearly any neighbour will do, so a few are tried first."""

@@ -66,9 +66,8 @@ class Routes(NamedTuple):
     direction_steps: Floats
     origin: Floats  # what a code of half-set bits decodes to
     group_blocks: ByteRows  # an entry for the mean of each group's centroids
-    ranked_blocks: (
-        Numbers  # those of them that a query scores: all, unless it is known to be near some
-    )
+    # Those of them that a query scores: all, unless it is known to be near some.
+    ranked_blocks: Numbers
     group_shifts: Floats  # the least of each group's shifts
     centroid_blocks: ByteRows  # a block for each group
     centroids: ByteRows  # quantised

@@ -25,9 +25,8 @@ from hashindex.search.vectors.scan import GeneralScan, Ranked
 from hashindex.search.vectors.workspace import MOST_QUERIES
 
 _PAGE_QUERIES = 2**14
-_PIECE_QUERIES = (
-    32  # that a thread takes at a time, so that all finish together and Ctrl-C is quick
-)
+# That a thread takes at a time, so that all finish together and Ctrl-C is quick.
+_PIECE_QUERIES = 32
 _PIECE_BYTES = 2**36  # of quantised rows times queries, in an exact search
 _HIT_BYTES, _WORKING_HIT_BYTES = 32, 96
 _KEPT_PLANS = 8
@@ -52,7 +51,7 @@ class VectorEngine:
         plan = self._plan(query, len(vectors))
         if plan.scan and not plan.steps:
             return plan.scan.pages(vectors, first_row)
-        # Empty places at the limit start the bound. A scan's hits would not be sorted among them.
+        # Empty slots at the limit start the bound. A scan's hits would not be sorted among them.
         limit = np.inf if plan.scan else np.nextafter(np.float32(query.distance), np.inf)
         return self._pages(plan, vectors, first_row, limit)
 
@@ -146,8 +145,8 @@ class VectorEngine:
 
     @cached_property
     def _planners(self) -> list[SegmentPlanner]:
-        staged = (each for each in self._selection.segments if each.segment.quantised)
+        quantised = (each for each in self._selection.segments if each.segment.quantised)
         return [
             SegmentPlanner(each, self._hasher.decoder_, self._max_bytes // 8)
-            for each in sorted(staged, key=lambda each: -each.n_allowed)
+            for each in sorted(quantised, key=lambda each: -each.n_allowed)
         ]

@@ -56,8 +56,8 @@ class SegmentPlanner:
         return ListSearch(self._rows, self.exact, file, self._decoder)
 
     def step(self, k: int, recall: float, n_earlier: int, n_asked: int) -> Step:
-        """`n_earlier` rows are searched before these. Those take some of the places among the hits,
-        just as a filter takes some of a row's neighbours."""
+        """`n_earlier` rows are searched before these. Those take some of the k hits, just as
+        a filter takes some of a row's neighbours."""
         file, count = self._segment.inverted_file, self.n_allowed
         if not (file and file.calibration) or count < max(LEAST_ROWS, _ROWS_A_HIT * k):
             return self.exact

@@ -80,11 +80,9 @@ class SourceVectors:
                 part = wanted[slice(*wanted.searchsorted([low, high]))]
                 if len(part):
                     own = slice(*rows.searchsorted([low, high]))
-                    vectors, places = (
-                        source.take(part, self._max_bytes),
-                        part.searchsorted(rows[own]),
-                    )
-                    measure_rows(vectors, places, queries, self._metric, distances, slots[own])
+                    vectors = source.take(part, self._max_bytes)
+                    indices = part.searchsorted(rows[own])
+                    measure_rows(vectors, indices, queries, self._metric, distances, slots[own])
         return distances
 
     def _needed(self) -> list[int]:

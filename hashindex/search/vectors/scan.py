@@ -37,7 +37,7 @@ Ranked = tuple[np.ndarray, np.ndarray]  # [query, hit] distances or estimates, a
 _BATCH = 512  # queries that share a pass over the planes
 _BATCH_PAIRS = 2**30  # kernels cannot be interrupted, so Ctrl-C waits for this many rows
 _CANDIDATE_BYTES = 96  # in keys, positions, distances and their sorted copies
-_HOPE = 2.5  # in deviations of an estimate
+_SCALED_MARGIN = 2.5  # in deviations of an estimate
 _LEAST_CHECKED = 64  # candidates, from which a deviation can be estimated
 _MOST_CHECKED_RECALL = 0.995
 _MEASURED_ROWS = 1_024  # at a time, where all are
@@ -61,8 +61,8 @@ class GeneralScan:
         self.reads_source = bool(query.rerank or query.recall) and not snapshot.manifest.vectors
         # Threads share the queries, unless that would read a source's chunks once for each, or
         # the Hamming search shares them itself.
-        self._sharers = 1 if self.reads_source or query.scoring == "hamming" else threads
-        self._max_bytes = max_bytes // (2 * self._sharers)
+        self._query_threads = 1 if self.reads_source or query.scoring == "hamming" else threads
+        self._max_bytes = max_bytes // (2 * self._query_threads)
         if self.reads_source:
             self._vectors = SourceVectors(snapshot, metric, hasher, self._max_bytes // 2)
 
@@ -73,10 +73,10 @@ class GeneralScan:
 
     def _pages_of_many(self, vectors: np.ndarray, first_row: int) -> Iterator[Page]:
         size = self._fitting(self._width)
-        size = size if self.reads_source else min(size, _BATCH) * self._sharers
+        size = size if self.reads_source else min(size, _BATCH) * self._query_threads
         for first, stop in spans(len(vectors), size):
             work = partial(self._page, vectors, first_row, first, stop - first)
-            yield from run_split(work, stop - first, self._sharers, 8)
+            yield from run_split(work, stop - first, self._query_threads, 8)
 
     def _page(
         self, vectors: np.ndarray, first_row: int, first: int, n_queries: int, start: int, stop: int
@@ -132,19 +132,19 @@ class GeneralScan:
     ) -> Ranked:
         """The best `count` estimates of all the segments' rows, in order.
 
-        For a recall target they are coarse, and a scaled one is hopeful: its error grows with the
-        row's length, which the shorter rows at the end of a shortlist would not show.
+        For a recall target they are coarse, and a scaled one has a margin: its error grows with
+        the row's length, which the shorter rows at the end of a shortlist would not show.
         """
-        shift, hope = (COARSE, _HOPE) if self._query.recall else (0, 0)
+        shift, margin = (COARSE, _SCALED_MARGIN) if self._query.recall else (0, 0)
         listers = [self._shortlisters[each] for each in segments]
-        size = self._scan_batch(max(search.segment.n_rows for search in segments))
+        size = self._scan_batch(max(each.segment.n_rows for each in segments))
 
         def scan(batch: Queries) -> Ranked:
             digits = digits_of(batch, shift)
             bases, units = batch.bases, batch.factors * 2.0**digits.shifts
             zeros = digits.offsets - digits.remainders / 2  # half of a row's bits are set
             if is_scaled := len(listers[0].scales):
-                origins = self._decoder.origins(batch) + hope * self._decoder.product_error
+                origins = self._decoder.origins(batch) + margin * self._decoder.product_error
                 bases, zeros = bases + batch.factors * origins, zeros + origins / 2.0**digits.shifts
             asked = digits, zeros.astype(np.float32), count, threads
             keys = listers[0].scan(*asked)
@@ -165,7 +165,7 @@ class GeneralScan:
         self, queries: Queries, threads: int, segments: list[SelectedSegment], count: int
     ) -> Ranked:
         """Scan every row, and lengthen each query's shortlist until it passes the check."""
-        if 2 * count > sum(search.n_allowed for search in segments):
+        if 2 * count > sum(each.n_allowed for each in segments):
             return self._measure_all(queries, threads, segments)
         if count * _CANDIDATE_BYTES > self._max_bytes:
             return self._measure_all(queries, threads, segments)
@@ -194,10 +194,10 @@ class GeneralScan:
 
         def measure(batch: Queries) -> Ranked:
             best: list[Ranked] = []
-            for search in segments:
-                for rows in search.segment.row_batches(search.mask):
+            for each in segments:
+                for rows in each.segment.row_batches(each.mask):
                     for start, stop in spans(len(rows), step):
-                        positions = np.tile(rows[start:stop] + search.start, (len(batch.rows), 1))
+                        positions = np.tile(rows[start:stop] + each.start, (len(batch.rows), 1))
                         more = self._vectors.distances(batch.vectors, positions), positions
                         best = [self._nearest([*best, more])]
             return best[0]

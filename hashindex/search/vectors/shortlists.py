@@ -23,7 +23,7 @@ _NO_NORMS = np.zeros((1, TOTAL_BITS, PLANE_WORDS), np.uint64)
 _NO_SCALES = np.empty(0, np.float32)
 _NO_NORMS.flags.writeable = _NO_SCALES.flags.writeable = False
 
-_worked_out: dict[int, np.ndarray] = {}
+_norm_cache: dict[int, np.ndarray] = {}  # by the `id` of a segment's codes
 
 
 def digits_of(queries: Queries, least_shift: int) -> Digits:
@@ -70,7 +70,7 @@ class Shortlister:
 
 def _norm_planes(codes: np.ndarray, decoder: Decoder) -> np.ndarray:
     """For a segment that stores none. They are kept for as long as its codes are mapped."""
-    if id(codes) not in _worked_out:
-        _worked_out[id(codes)] = slice_norms(decoder.norms(codes))
-        finalize(codes, _worked_out.pop, id(codes), None)
-    return _worked_out[id(codes)]
+    if id(codes) not in _norm_cache:
+        _norm_cache[id(codes)] = slice_norms(decoder.norms(codes))
+        finalize(codes, _norm_cache.pop, id(codes), None)
+    return _norm_cache[id(codes)]
