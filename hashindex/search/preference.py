@@ -1,13 +1,14 @@
 """Which of some duplicates is best kept."""
 
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from hashindex.errors import InputError
+from hashindex.search.records import values_at
 from hashindex.search.where.operands import kind_named
 from hashindex.store import columns, kinds
-from hashindex.store.arrays.attributes import gather
 from hashindex.store.snapshot import Snapshot
 
 Rule = tuple[str, tuple[str, ...]]  # "max" or "min", of the product of some attributes
@@ -25,7 +26,9 @@ class Preference:
             self._rules = _OF_IMAGES if manifest.image_hash and sizes == {"int"} else []
         else:
             given = keep if isinstance(keep, list | tuple) else [keep]
-            self._rules = [self._rule(each) for each in given if each != "first"]
+            rules = [None if each == "first" else self._rule(each) for each in given]
+            # No two rows are of one age, so rules after "first" have no tie to break.
+            self._rules = list(filter(None, takewhile(bool, rules)))
 
     def order(self, lims: np.ndarray, positions: np.ndarray) -> np.ndarray | slice:
         """What sorts each group, which is in the order of adding, from the most preferred row."""
@@ -58,12 +61,6 @@ class Preference:
         snapshot = self._snapshot
         for segment in snapshot.segments:
             segment.verify(segment.attributes[name])  # damage must not choose the rows
-        pieces = [
-            (each.attributes[name], slots, rows)
-            for each, slots, rows in snapshot.by_segment(positions)
-        ]
-        kind = kinds.KINDS[snapshot.manifest.attributes[name]]
-        column, present = gather(kind, pieces, len(positions))
-        return columns.to_array(column), np.zeros(
-            len(positions), bool
-        ) if present is None else ~present
+        _, (column, present) = values_at(snapshot, positions, [name])[0]
+        is_null = np.zeros(len(positions), bool) if present is None else ~present
+        return columns.to_array(column), is_null

@@ -3,6 +3,7 @@
 import datetime as dt
 import operator
 import random
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -192,6 +193,13 @@ def test_nanoseconds_are_compared_exactly(quick_path):
     assert passing(index, {"t": times.to_numpy()[:2]}) == [0, 1]
 
 
+def test_decimals_are_compared_exactly(quick_path):
+    numbers = {"n": [10**17 + step for step in range(3)]}
+    index = hi.build_from_codes(np.zeros((3, 1), np.uint8), quick_path, attributes=numbers)
+    assert passing(index, {"n": Decimal(10**17 + 1)}) == [1]
+    assert passing(index, {"n": (Decimal(10**17) + Decimal("0.5"), Decimal("inf"))}) == [1, 2]
+
+
 def test_each_bad_filter_is_named(sample):
     index, _ = sample
     for text, message in {
@@ -210,6 +218,7 @@ def test_each_bad_filter_is_named(sample):
         "tenant = 1 order": "cannot be read from 'order'",
         "tenant = 1; drop table x": "cannot be read from '; drop",
         "__import__('os')": "cannot be read from",
+        "tenant = " + "9" * 200_000 + "x": "cannot be read from '999",  # in linear time
         "(tenant = 1": "ends too soon",
         "": "ends too soon",
         "not " * 5_000 + "order": "nested over 100 deep",
@@ -217,6 +226,27 @@ def test_each_bad_filter_is_named(sample):
     }.items():
         with pytest.raises(InputError, match=message):
             passing(index, text)
+
+
+def test_damaged_and_random_filters_give_rows_or_an_input_error(sample):
+    (index, rows), rng = sample, random.Random(0)
+    pieces = [*DOMAINS, *SIGNS, *"()',\"`.-+e\\\n\0\ud800é", "and", "or", "not", "in", "is", "null"]
+    pieces += ["between", "true", "timestamp", "()", "0", "1e999", "9" * 30, "'a'", "'2024-03'"]
+    n_read = 0
+    for number in range(1_500):
+        text = random_filter(rng, number % 3)[0]
+        gap = "" if number % 2 else " "  # so characters are changed, or whole words
+        units = text.split(gap) if gap else list(text)
+        for _ in range(rng.randint(1, 2)):
+            at = rng.randrange(len(units) + 1)
+            units[at : at + rng.randrange(2)] = rng.choices(pieces, k=rng.randrange(2))
+        for each in (gap.join(units), " ".join(rng.choices(pieces, k=rng.randrange(6)))):
+            try:
+                assert set(passing(index, each)) <= rows.keys(), each
+            except InputError:
+                continue
+            n_read += 1
+    assert 100 < n_read < 1_500
 
 
 def test_any_value_beside_any_attribute_is_compared_or_refused(sample):
@@ -249,6 +279,9 @@ def test_delete_refuses_to_guess(sample):
     for arguments in ({}, {"where": {}}, {"where": []}, {"ids": [1], "where": "order"}):
         with pytest.raises(InputError, match="filter"):
             index.delete(**arguments)
+    for open_range in ((None, None), slice(None)):
+        with pytest.raises(InputError, match="every row"):
+            index.delete(where={"tenant": open_range})
     assert len(index) == len(rows)
 
 
