@@ -17,7 +17,7 @@ _QUERY_BYTES = 16 * 2**20
 
 
 def answers_by_id(
-    index: Any, find: Callable[..., Any], ids: Any, k: int | None
+    index: Any, find: Callable[..., Any], ids: Any, k: int | None, wants_bits: bool
 ) -> Iterator[Answer]:
     """`find` gives one more hit than `k`, which is None for a radius."""
     view = index._open_view()
@@ -25,7 +25,7 @@ def answers_by_id(
     row_bytes = 8 * view.snapshot.manifest.n_dimensions + view.n_bits
     for start, stop in spans(len(known), rows_within(_QUERY_BYTES, row_bytes)):
         own = known[start:stop]
-        hits = find(view.as_queries(Records(view.snapshot, own)))
+        hits = find(view.as_queries(Records(view.snapshot, own), wants_bits))
         yield Answer(len(own), own, _without_themselves(hits, columns.to_array(own), k))
 
 

@@ -20,11 +20,11 @@ def builds_from_images(source: str, kind: str | None) -> bool:
 
     if kind or not names_images(source):
         return bool(kind)
-    for file in Path(source).expanduser().glob("*"):
+    for file in Path(source).expanduser().rglob("*"):
         if file.suffix.lower() in BINARY_FORMATS:
             raise click.UsageError(
                 f"{source} holds images and {file.name}; add --hash phash to index the images, "
-                f"or give '{Path(source, '*' + file.suffix)}'"
+                f"or give '{file.with_stem('*')}'"
             )
     return True
 

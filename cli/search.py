@@ -124,7 +124,8 @@ def search(
         )
         if by_id:
             ids = read_ids(STDIN, "ids", index) if STDIN in queries else listed_ids(queries, index)
-            printer.print(answers_by_id(index, find, ids, k))
+            wants_bits = radius is not None or scoring == "hamming"
+            printer.print(answers_by_id(index, find, ids, k, wants_bits))
         elif hashes:
             printer.print([Answer(hashes.n_rows, hashes.ids, find(hashes))])
         else:

@@ -545,7 +545,7 @@ class Index:
         """
         view, k = self._open_view(), whole_number(k, "k", 1, MAX_K - 1)
         records = Records(view.snapshot, ids)
-        source = view.as_queries(records)
+        source = view.as_queries(records, str(scoring).lower() == "hamming")
         rerank = rerank if rerank is None else whole_number(rerank, "rerank", k, MAX_K - 1) + 1
         query = view.query(Ranking, source.kind, k + 1, strategy, scoring, rerank, recall)
         pages = view.pages(view.engines(where, allow), source, query, no_progress, executor)

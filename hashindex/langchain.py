@@ -47,6 +47,7 @@ class HashIndexVectorStore(VectorStore):
         metric: str = "cosine",
         attributes: Sequence[str] = (),
     ) -> None:
+        attributes = [attributes] if isinstance(attributes, str) else attributes
         if taken := {_TEXT, _METADATA, _TAGS}.intersection(attributes):
             raise InputError(f"the attribute {min(taken)} holds the documents; use another key")
         self._embedding, self._path, self._metric = embedding, index_path(path), metric

@@ -107,7 +107,7 @@ def run(folder):
         workers = sorted(client.nthreads())
         for worker, core in zip(workers, sorted(os.sched_getaffinity(0)), strict=False):
             client.run(pin_to, core, workers=[worker])
-        one = client.get_executor(pure=False, workers=workers[:1])
+        one = client.get_executor(workers=workers[:1])
         builds, training = compare_builds(folder, (one, client))
         searches = compare_searches(folder, client)
     method = (

@@ -114,7 +114,7 @@ class Range(NamedTuple):
                 "--store-vectors (store_vectors=True)"
             )
         if isinstance(distance, bool) or not (
-            isinstance(distance, Real) and abs(float(distance)) < 1e38
+            isinstance(distance, Real) and -1e38 < distance < 1e38
         ):
             raise InputError(f"distance must be a finite number, not {distance!r}")
         if float(distance) < 0 and hasher.metric_ != "ip":

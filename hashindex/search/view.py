@@ -1,12 +1,15 @@
 """A snapshot as queries see it: its hasher, and the engines of each recent filter."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from operator import is_
 from typing import Any
 
 import numpy as np
 
+from hashindex.errors import InputError
 from hashindex.hashers.base import Hasher
 from hashindex.runtime.progress import Progress
 from hashindex.search.contract import Engine, Page
@@ -48,7 +51,10 @@ class View:
         for engines in self._filtered:
             if engines.selection.filter.key == row_filter.key:
                 return engines
-        engines = self._engines_of(row_filter)
+        # The ids may lie in the caller's array, which it is free to reuse.
+        engines = self._engines_of(
+            replace(row_filter, allowed_ids=deepcopy(row_filter.allowed_ids))
+        )
         self._filtered = (engines, *self._filtered[: _KEPT_FILTERS - 1])
         return engines
 
@@ -78,10 +84,18 @@ class View:
         """What is taken off vectors before they are rounded and stored."""
         return self.hasher.intake_.centre if self.hasher else None
 
-    def as_queries(self, records: Records) -> Source:
-        """The stored vectors of some rows, or in an index without any, their codes."""
+    def as_queries(self, records: Records, wants_bits: bool) -> Source:
+        """The stored vectors of some rows, or in an index without any, their codes.
+
+        Codes that are not made for Hamming distance serve only a search that `wants_bits`.
+        """
         if self.snapshot.manifest.vectors:
             return self.open_rows(records.vectors(self.centre))
+        if self.hasher and self.hasher.default_scoring != "hamming" and not wants_bits:
+            raise InputError(
+                "a search by id needs the vectors, and this index stores none; build it with "
+                "--store-vectors (store_vectors=True), or search for the row's own vector"
+            )
         return open_codes(records.codes(), n_bits=self.n_bits, layout="packed")
 
     def is_lone_vector(self, queries: Any) -> bool:

@@ -112,9 +112,9 @@ class ArrayFile:
     def read(self, scattered: bool = False) -> np.ndarray:
         """The array, read-only and page-aligned. See `map_file`."""
         with self.chunk.open("rb") as file:
+            if os.fstat(file.fileno()).st_size < self.size:
+                raise damaged(self.chunk, "is truncated")
             if self.size > SMALL_FILE:
-                if os.fstat(file.fileno()).st_size < self.size:
-                    raise damaged(self.chunk, "is truncated")
                 content = map_file(file.fileno(), self.size, scattered)
             else:
                 content = np.frombuffer(mmap.mmap(-1, self.size or 1), np.uint8)[: self.size]

@@ -87,3 +87,10 @@ def test_float64_rows_get_their_centre_back(quick_path):
     np.testing.assert_allclose(index.vectors(ASKED), places[ASKED], rtol=0, atol=1e-5)
     nearest = oracle.true_distances(VECTORS[:1], VECTORS, "l2").argsort()[:, 1:4]
     assert index.search_by_id(0, 3, recall=1).ids.tolist() == nearest.tolist()
+
+
+def test_codes_that_are_not_for_hamming_distance_rank_by_it_only_on_request(quick_path):
+    index = hi.build(VECTORS, quick_path, metric="ip", hasher=hi.LSH(16))
+    with pytest.raises(InputError, match="needs the vectors"):
+        index.search_by_id(0)
+    assert index.search_by_id(0, scoring="hamming").distances.dtype == np.int32

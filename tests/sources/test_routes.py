@@ -511,3 +511,11 @@ def test_shards_in_a_folder_that_cannot_be_listed_are_not_left_out(monkeypatch):
     monkeypatch.setattr(os, "scandir", denying)
     with pytest.raises(StorageError, match="locked: Permission denied"):
         hi.open_vectors("s")
+
+
+def test_linked_folders_of_shards_are_read_once():
+    Path("s").mkdir(), Path("elsewhere").mkdir()
+    np.save("s/0.npy", MANY), np.save("elsewhere/1.npy", MANY)
+    for name, target in {"more": "../elsewhere", "same": "../elsewhere", "loop": "."}.items():
+        Path("s", name).symlink_to(target)
+    assert hi.open_vectors("s").n_rows == 2 * len(MANY)

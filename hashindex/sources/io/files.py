@@ -128,10 +128,15 @@ class LocalFile(File):
 
         top = str(Path(self.name).expanduser())
         found: list[File] = []
-        for folder, inner, names in os.walk(top, onerror=refuse):
-            is_zarr = not {*names}.isdisjoint(ZARR_MARKERS)
-            inner[:] = [name for name in inner if not (is_zarr or is_hidden(name))]
-            found += [LocalFile(f"{folder}/{n}") for n in names if not (is_zarr or is_hidden(n))]
+        seen: set[Path] = set()  # links may lead to one folder twice
+        for folder, inner, names in os.walk(top, onerror=refuse, followlinks=True):
+            real = Path(folder).resolve()
+            if real in seen or not {*names}.isdisjoint(ZARR_MARKERS):
+                inner.clear()
+                continue
+            seen.add(real)
+            inner[:] = sorted(name for name in inner if not is_hidden(name))
+            found += [LocalFile(f"{folder}/{name}") for name in names if not is_hidden(name)]
         return found
 
     def size(self) -> int:

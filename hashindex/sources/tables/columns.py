@@ -101,9 +101,14 @@ def position_in(table: Table, file: ColumnFile, name: str) -> int:
     titles, wanted = table.titles, file.column
     if len(titles) == 1 and (wanted is None or not titles[0]):
         return 0 if wanted is None else column_number(wanted, titles, table.name)
-    if wanted is not None or plain(name) in map(plain, titles):
-        return column_number(name if wanted is None else wanted, titles, table.name)
+    if wanted is not None:
+        return column_number(wanted, titles, table.name)
     found = id_columns(titles) if name in ID_ROLES else []
+    if plain(name) in map(plain, titles):
+        named = column_number(name, titles, table.name)
+        if found in ([], [named]):  # beside a column of ids, either could be meant
+            return named
+        found.append(named)
     if name == "labels":
         found = [i for i, title in enumerate(titles) if plain(title) in LABEL_NAMES]
     if len(found) != 1:
