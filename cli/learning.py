@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _OBJECTIVES = {
     "neighbors": "training for recall, not the published algorithm alone",
     "paper": "the published algorithm",
-    "clusters": "a diffusion map, not the published algorithm",
+    "clusters": "the published algorithm in a diffusion map",
 }
 
 

@@ -73,7 +73,7 @@ learning = _together(
     click.option(
         "--objective",
         metavar="NAME",
-        help="What ash or dph trains for: neighbors, paper (the published algorithm) or, for ash, "
+        help="What ash or dph trains for: neighbors, paper (the published algorithm) or "
         "clusters. [default: neighbors]",
     ),
     click.option("--bits", type=click.IntRange(1), metavar="N", help="The length of a code."),

@@ -321,7 +321,7 @@ class Hasher(ABC):
             if not self.streams:
                 raise InputError(
                     f"{type(self).__name__} cannot stream over all rows; give a number of rows "
-                    "as the training size, or use ASH"
+                    "as the training size, or use ASH or DPH"
                 )
         elif self.train_size is not None:
             self.train_size = whole_number(self.train_size, 'train_size, unless "all",', 1)

@@ -38,7 +38,10 @@ def alternate(
     rounds: Rounds,
     most_rows: int | None = None,
 ) -> Alternation:
-    """Run the rounds from the hyperplanes `start`, on at most `most_rows` of the sample."""
+    """Run the rounds from the hyperplanes `start`, on at most `most_rows` of the sample.
+
+    Without that limit, a streamed training goes on over the whole source.
+    """
     rows, row_numbers = subspace.rows, training.row_numbers
     n_anchors, (width, n_bits) = min(sizes.n_anchors, len(rows)), start.shape
     sums_bytes = 8 * n_bits * (n_anchors + n_bits + width) + 8 * width**2
@@ -51,7 +54,7 @@ def alternate(
     alternation = Alternation(anchors, start, rounds, job)
     for _ in alternation.rounds_in_memory(rows, row_numbers, training.spare_bytes // 3):
         pass
-    if training.streamed:
+    if training.streamed and most_rows is None:
         _stream_rounds(alternation, subspace.axes, replace(training, job=job))
     return alternation
 

@@ -49,15 +49,23 @@ class Training:
     space: Space
     outlier_limit: float  # the squared length past which standardised rows are pulled in
     source: Source
-    streamed: bool  # whether the method is to pass over every row of the source
+    size_asked: int | str | None  # the hasher's `train_size`
     width: int  # how many principal axes the method works in
     spare_bytes: int  # of the budget, beside the sample and its subspace
+    read_bytes: int  # that one read of the source may take, where its chunks are large
     executor: Executor | None
     set_aside: list[int] = field(default_factory=list)  # of `rows`, by a method that validates
 
+    @property
+    def streamed(self) -> bool:
+        """Whether the method is to pass over every row of the source."""
+        return self.size_asked == "all"
+
     def held_out_rows(self) -> np.ndarray:
         """Some numbers of the source's rows that the method did not learn from, in random order."""
-        n_outside = 0 if self.streamed else self.source.n_rows - len(self.rows)
+        # A method that sets rows aside reads beyond the sample, unless it was given a size.
+        reads_beyond = self.streamed or (self.size_asked is None and self.set_aside)
+        n_outside = 0 if reads_beyond else self.source.n_rows - len(self.rows)
         if n_outside < _HELD_OUT_ROWS and self.set_aside:
             return self.row_numbers[self.set_aside[:_HELD_OUT_ROWS]]
         rng = np.random.default_rng(0)
@@ -108,7 +116,6 @@ def start_training(
     progress("sampling", size, size)
     with serial_blas():
         space, limit = _standardise_in_place(rows, row_numbers, hasher.metric, job)
-        streamed = hasher.train_size == "all"
         spare_bytes = budget - 4 * size * (source.width + width)
         training = Training(
             rows,
@@ -118,9 +125,10 @@ def start_training(
             space,
             limit,
             source,
-            streamed,
+            hasher.train_size,
             width,
             spare_bytes,
+            budget // 2,
             executor,
         )
         training.job_within(12 * source.width * n_bits, 0)  # the model and its copies
@@ -130,8 +138,8 @@ def start_training(
 def _sample_size(hasher: Settings, source: Source, room: int) -> int:
     room = max(room, 1)
     if not isinstance(hasher.train_size, int):
-        usual = DEFAULT_ROWS * (4 if hasher.train_size == "all" else 1)
-        return min(usual, rows_within(_DEFAULT_SAMPLE_BYTES, 4 * source.width), room, source.n_rows)
+        usual = min(DEFAULT_ROWS, rows_within(_DEFAULT_SAMPLE_BYTES, 4 * source.width))
+        return min(usual, room, source.n_rows)
     size = min(hasher.train_size, source.n_rows)
     if size > room:
         raise LimitError(

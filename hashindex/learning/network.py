@@ -21,7 +21,7 @@ class Network:
         self.hidden = job.rng.standard_normal((self._n_inputs, n_units), np.float32)
         self.hidden_offsets = np.zeros(n_units, np.float32)
         self.output = np.zeros((n_units, n_bits), np.float32)
-        self.centre = np.zeros(n_units, np.float32)
+        self.centre, self._n_means = np.zeros(n_units, np.float32), 0
         self.parameters = [
             self.weights,
             self.offsets,
@@ -45,19 +45,21 @@ class Network:
 
     def backward(self, rows: np.ndarray, units: np.ndarray, slope: np.ndarray) -> list[np.ndarray]:
         """The gradients of `parameters`, given those of the projections."""
-        total, unit_slope = slope.sum(axis=0), slope @ self.output.T
+        ones = np.ones(len(rows), np.float32)  # a product sums columns faster than `sum` does
+        total, unit_slope = ones @ slope, slope @ self.output.T
         unit_slope *= units > 0
         return [
             rows.T @ slope,
             total,
             rows[:, : self._n_inputs].T @ unit_slope,
-            unit_slope.sum(axis=0),
+            ones @ unit_slope,
             units.T @ slope - np.outer(self.centre, total),
         ]
 
-    def recentre(self, units: np.ndarray, step: int) -> None:
+    def recentre(self, units: np.ndarray) -> None:
         """Follow the running mean of the hidden units."""
-        self.centre += (units.mean(axis=0) - self.centre) / min(step + 1, 4)
+        self._n_means = min(self._n_means + 1, 4)
+        self.centre += (units.mean(axis=0) - self.centre) / self._n_means
 
     def mix_outputs(self, matrix: np.ndarray) -> None:
         """Multiply the projections by `matrix`, once training is over."""

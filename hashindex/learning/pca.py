@@ -23,14 +23,14 @@ class Subspace(NamedTuple):
         axes, variances = principal_axes(rows, count, job)
         return cls(job.product(rows, axes), axes, variances)
 
-    def stretch(self) -> np.ndarray:
-        """Factors that whiten the axes halfway and keep the rows' mean squared length at 1."""
-        factors = (self.variances + 1e-3 * self.variances.mean() + 1e-12) ** -0.25
+    def stretch(self, whitening: float) -> np.ndarray:
+        """Factors that whiten the axes, fully at 1, and keep the rows' mean squared length at 1."""
+        factors = (self.variances + 1e-3 * self.variances.mean() + 1e-12) ** (-whitening / 2)
         return factors / (np.sqrt(self.variances @ factors**2) or 1)
 
-    def evened(self) -> Subspace:
+    def evened(self, whitening: float) -> Subspace:
         """Stretched, which evens out a descent's progress along the axes. Overwrites the rows."""
-        stretch = self.stretch()
+        stretch = self.stretch(whitening)
         rows = np.multiply(self.rows, stretch, out=self.rows)
         return Subspace(rows, self.axes * stretch, self.variances * stretch**2)
 

@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_info
 
 import hashindex as hi
 from hashindex.errors import DamagedIndexError, InputError, LimitError, NotFittedError
+from hashindex.hashers import training
+from hashindex.hashers.buffers import Buffers
 from hashindex.hashers.export import export_model
 from hashindex.hashers.registry import METHODS, import_model
 
@@ -23,6 +25,7 @@ HASHERS = {name: method() for name, method in METHODS.items()} | {
     "ash-no": hi.ASH(objective="paper", orthogonal=False),
     "ash-clusters": hi.ASH(objective="clusters"),
     "ash-all": hi.ASH(train_size="all"),
+    "dph-clusters": hi.DPH(objective="clusters"),
     "dph-paper": hi.DPH(objective="paper"),
 }
 every_hasher = pytest.mark.parametrize("name", HASHERS)
@@ -165,18 +168,61 @@ def test_streamed_passes_agree_whatever_the_chunks_or_the_executor(tmp_path):
     assert executor.n_tasks == 6
 
 
-def test_streaming_reads_every_row_within_the_budget(tmp_path):
+@pytest.mark.parametrize("objective", ["paper", "neighbors"])
+def test_streaming_reads_every_row_within_the_budget(objective, tmp_path):
     vectors = np.random.default_rng(0).normal(size=(50_000, 128)).astype(np.float32)
     vectors[-1] = np.nan
     zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(1_000, 128))
-    hasher = hi.ASH(8, objective="paper", train_size="all", n_anchors=32)
-    hasher.fit(vectors[:100])  # compiles
+    hasher = hi.ASH(8, objective=objective, train_size="all", n_anchors=32)
+    hasher.set_params(hidden_units=0).fit(vectors[:200])  # compiles
     tracemalloc.start()
     with pytest.raises(InputError, match="row 49,999"):
         hasher.fit(tmp_path / "x.zarr", max_memory="48M")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.75 * vectors.nbytes
+
+
+def refined_rows(monkeypatch, hasher, source, **options):
+    """Of each buffer, the rows' values on the first principal axis."""
+    buffers, read = [], Buffers.__iter__
+
+    def spy(self):
+        for rows in read(self):
+            buffers.append(rows[:, 0].copy())
+            yield rows
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "DEFAULT_ROWS", 1_000)
+        patch.setattr(Buffers, "__iter__", spy)
+        hasher.fit(source, **options)
+    return buffers
+
+
+def sorted_mixture():
+    vectors, _ = mixture(11_000, 32, 12)
+    vectors[:, 0] = np.linspace(-4, 4, len(vectors))
+    return vectors
+
+
+def test_all_refines_on_every_row_in_buffers_that_mix_sorted_data(monkeypatch):
+    hasher = hi.DPH(8, train_size="all", hidden_units=0)
+    buffers = refined_rows(monkeypatch, hasher, sorted_mixture(), max_memory="8M")
+    assert len(buffers) > 2
+    assert len(np.unique(np.concatenate(buffers))) > 0.995 * sum(map(len, buffers))
+    assert sum(map(len, buffers)) == 11_000 - 125  # an eighth of the sample is held out
+    assert max(abs(rows.mean()) / rows.std() for rows in buffers) < 0.1
+
+
+def test_the_default_reads_beyond_its_sample_whatever_the_chunks(monkeypatch, tmp_path):
+    vectors, hasher = sorted_mixture(), hi.ASH(16, hidden_units=0)
+    (rows,) = refined_rows(monkeypatch, hasher, vectors, threads=1)
+    assert len(rows) == 11_000 - 125 == 11_000 - len(hasher.held_out_rows_)
+    expected = arrays(hasher)
+    zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(777, 5))
+    refined_rows(monkeypatch, hasher, tmp_path / "x.zarr", threads=3)
+    assert arrays(hasher) == expected
+    assert not refined_rows(monkeypatch, hasher.set_params(train_size=1_000), vectors)
 
 
 @pytest.mark.parametrize(("width", "n_bits", "n_units"), [(1, 1, 0), (10, 65, 0), (131, 7, 45)])
@@ -248,9 +294,9 @@ def test_clusters_follow_shapes_that_distances_miss():
     rng = np.random.default_rng(0)
     labels, angles = rng.integers(2, size=1500), rng.uniform(0, 2 * np.pi, 1500)
     rings = np.c_[np.cos(angles), np.sin(angles), 0.6 * labels] + 0.05 * rng.normal(size=(1500, 3))
-    methods = ["itq", "ash:clusters"]
-    itq, clusters = hi.evaluate(rings, methods=methods, bits=32, labels=labels).scores
-    assert clusters.map > itq.map + 0.03
+    methods = ["itq", "ash:clusters", "dph:clusters"]
+    itq, ash, dph = hi.evaluate(rings, methods=methods, bits=32, labels=labels).scores
+    assert min(ash.map, dph.map) > itq.map + 0.03
 
 
 @pytest.mark.parametrize(
@@ -262,6 +308,8 @@ def test_clusters_follow_shapes_that_distances_miss():
         ("ash-paper", "similar_share", 0.1),
         ("ash-paper", "n_coding_anchors", 2),
         ("ash-paper", "lasso_penalty", 1),
+        ("ash-clusters", "similar_share", 0.1),
+        ("dph-clusters", "n_centres", 9),
         ("dph-paper", "cutoff_quantile", 0.3),
         ("dph-paper", "n_steps", 5),
         ("dph-paper", "learning_rate", 0.2),
@@ -293,14 +341,14 @@ def test_two_sided_codes_differ_by_side_and_still_retrieve():
         (hi.ITQ(8193), "limit is 8,192"),
         (hi.ITQ(8.0), "whole number"),
         (hi.ITQ(metric="l1"), "metric must be one of"),
-        (hi.DPH(train_size="all"), "cannot stream"),
-        (hi.DPH(objective="clusters"), "objective must be one of neighbors, paper"),
+        (hi.ITQ(train_size="all"), "cannot stream"),
+        (hi.DPH(objective="paper", train_size="all"), "cannot stream"),
+        (hi.DPH(objective="peaks"), "objective must be one of neighbors, paper"),
         (hi.PCAH(25), "at most one bit for each of the 24"),
         (hi.ASH(two_sided=True), "two_sided needs"),
         (hi.ASH(orthogonal="no"), "True or False"),
         (hi.ASH(objective="paper", hidden_units=8), "no hidden units"),
-        (hi.ASH(objective="clusters", train_size="all"), "do not apply"),
-        (hi.ASH(objective="clusters", n_rounds=3), "leave out n_rounds"),
+        (hi.ASH(objective="clusters", train_size="all"), "cannot stream"),
         (hi.ASH(n_rounds=0), "n_rounds must be at least 1"),
         (hi.ASH(row_weight=-1), "row_weight must be a number from 0"),
         (hi.ASH(anchor_weight=np.nan), "anchor_weight must be a number"),

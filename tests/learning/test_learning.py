@@ -11,7 +11,7 @@ from hashindex.learning.job import Job
 from hashindex.learning.neighbors import nearest
 from hashindex.learning.network import Network
 from hashindex.learning.pca import principal_axes
-from hashindex.learning.ranking import GROUP_ROWS, logit_scale, ranking_gradients
+from hashindex.learning.ranking import NORM_POWER, POSITIVES, logit_scale, ranking_gradients
 from hashindex.learning.rotation import random_rotation
 
 
@@ -156,21 +156,21 @@ def test_dphs_gradient_matches_finite_differences_and_its_descent_lowers_the_los
 
 
 def test_the_ranking_gradient_matches_finite_differences(job):
-    rows, batch = sample(1024, 3), job.rng.permutation(1024)  # two shards
+    rows, n_queries = sample(900, 3), 200  # the last 100 are only negatives
     network = Network(random_rotation(3, 4, job), rows, 2, job)
     network.output += job.rng.normal(size=(2, 4))
     network.centre += 0.3
-    gradients, _ = ranking_gradients(network, rows, batch, 1.5, job)
+    gradients, _ = ranking_gradients(network, rows, n_queries, 1.5)
     parameters = [parameter.astype(np.float64) for parameter in network.parameters]
     weights, offsets, hidden, hidden_offsets, output = parameters
-    own = np.arange(1024) // GROUP_ROWS == np.arange(1024 // GROUP_ROWS)[:, None]
+    own = (np.arange(900) % n_queries == np.arange(n_queries)[:, None]) & (np.arange(900) < 800)
 
     def loss():
-        units = np.maximum(rows[batch] @ hidden + hidden_offsets, 0) - network.centre
-        codes = np.tanh(1.5 * (rows[batch] @ weights + offsets + units @ output))
-        codes /= np.linalg.norm(codes, axis=1)[:, None]
-        odds = np.exp(logit_scale(4) * codes[::GROUP_ROWS] @ codes.T)
-        wanted = odds[own].reshape(-1, GROUP_ROWS)[:, 1:]
+        units = np.maximum(rows @ hidden + hidden_offsets, 0) - network.centre
+        codes = np.tanh(1.5 * (rows @ weights + offsets + units @ output))
+        codes /= 2 * (np.linalg.norm(codes, axis=1)[:, None] / 2) ** NORM_POWER
+        odds = np.exp(logit_scale(4) * codes[:n_queries] @ codes.T)
+        wanted = odds[own].reshape(-1, 1 + POSITIVES)[:, 1:]
         return np.log1p((odds * ~own).sum(axis=1)[:, None] / wanted).sum()
 
     for parameter, gradient in zip(parameters, gradients, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hashindex.errors import InputError
 from hashindex.hashers.encoders import Model, TwoSidedHyperplanes, through_mean
-from hashindex.hashers.refined import HIDDEN_UNITS, RefinedHasher
+from hashindex.hashers.refined import RefinedHasher
 from hashindex.validation import real_number, whole_number
 
 if TYPE_CHECKING:
@@ -17,12 +17,8 @@ if TYPE_CHECKING:
 
 _PAPER_ANCHORS = 10_000
 _PAPER_WIDTH = 1_024
-# Enough for a start that the refinement then moves far from.
-_START_ANCHORS, _START_ROWS = 2_048, 8_192
-_OF_ALTERNATION = (
-    *("n_anchors", "orthogonal", "n_rounds", "row_weight", "anchor_weight"),
-    *("similar_share", "n_coding_anchors", "lasso_penalty"),
-)
+# Enough for a start that the refinement then moves far from, or for a map of few dimensions.
+_FEW_ANCHORS, _FEW_ROWS, _FEW_VALUES = 2_048, 16_384, 2**21
 
 
 @dataclass(eq=False, kw_only=True)
@@ -34,15 +30,17 @@ class ASH(RefinedHasher):
 
     Args:
         n_bits, metric, random_state: As for `Hasher`.
-        train_size: As for `Hasher`; "all" adds three passes over every row.
+        train_size: As for `Hasher`. By default the refinement reads more rows than the sample, and
+            trains for up to about a minute. "all" refines on every row, or for the objective
+            "paper" adds three passes over them.
         objective: "neighbors" refines the published method's result for the recall of true
             neighbours, and "paper" is the published method alone. "clusters" retrieves items of
-            the same kind in place of the very nearest ones; it never sees labels, and has 256
-            hidden units at any code length.
+            the same kind in place of the very nearest ones: the published method runs in a
+            diffusion map. It never sees labels, and has 256 hidden units at any code length.
         hidden_units: Rectified units that bend the hyperplanes, which raises recall and slows
             encoding. By default 256 under 128 bits, and otherwise none.
-        n_anchors: How many rows serve as anchors; at most all of the sample. By default 10,000,
-            or 2,048 for the objective "neighbors".
+        n_anchors: How many rows serve as anchors; at most all of the sample. By default 10,000
+            for the objective "paper", and otherwise 2,048.
         orthogonal: False drops the constraint on the hash functions: the paper's ASH-NO.
         two_sided: Encode stored rows with the anchors' function and queries with the rows'. A
             vector then no longer finds itself at distance 0. Only for the objective "paper".
@@ -72,9 +70,8 @@ class ASH(RefinedHasher):
     n_coding_anchors: int = 16
     lasso_penalty: float = 0.05
 
-    objectives: ClassVar = (*RefinedHasher.objectives, "clusters")
+    streaming_objectives: ClassVar = ("neighbors", "paper")
     encoders: ClassVar = (*RefinedHasher.encoders, TwoSidedHyperplanes)
-    streams: ClassVar = True
 
     def _check_params(self) -> None:
         super()._check_params()
@@ -93,29 +90,15 @@ class ASH(RefinedHasher):
             setattr(self, name, bool(value))
         if self.two_sided and self.objective != "paper":
             raise InputError('two_sided needs objective="paper"; the others learn one function')
-        given = [name for name in _OF_ALTERNATION if getattr(self, name) != getattr(ASH, name)]
-        given += ['train_size="all"'] if self.train_size == "all" else []
-        if self.objective == "clusters" and given:
-            raise InputError(
-                'objective "clusters" learns from a graph of the sample, so the settings of the '
-                f"alternation do not apply; leave out {', '.join(given)}"
-            )
 
     def _working_width(self, n_bits: int) -> int:
         if self.objective == "paper":
             return max(_PAPER_WIDTH, n_bits)
         return super()._working_width(n_bits)
 
-    def _learn(self, training: Training) -> Model:
+    def _learn_paper(self, training: Training) -> Model:
         from hashindex.hashers.passes import principal_start
 
-        if self.objective == "neighbors":
-            return self._learn_neighbors(training)
-        if self.objective == "clusters":
-            from hashindex.learning.diffusion import learn_clusters
-
-            n_units = HIDDEN_UNITS if self.hidden_units is None else self.hidden_units
-            return learn_clusters(training.subspace(), training.n_bits, n_units, training.job)
         subspace = training.subspace()
         learned = self._alternate(training, subspace, principal_start(training), _PAPER_ANCHORS)
         weights = subspace.axes @ learned.weights
@@ -124,7 +107,8 @@ class ASH(RefinedHasher):
         return through_mean(weights)
 
     def _published(self, training: Training, subspace: Subspace, start: np.ndarray) -> np.ndarray:
-        return self._alternate(training, subspace, start, _START_ANCHORS, _START_ROWS).weights
+        n_rows = min(_FEW_ROWS, max(2 * _FEW_ANCHORS, _FEW_VALUES // len(start)))
+        return self._alternate(training, subspace, start, _FEW_ANCHORS, n_rows).weights
 
     def _alternate(
         self,

@@ -21,12 +21,13 @@ class DPH(RefinedHasher):
     """Finds density peaks, then fits hyperplanes that keep the distances between them.
 
     Unlike the paper, the descent starts from ITQ and follows the true gradient of the paper's loss.
-    The default objective goes on to train on the clusters' members.
 
     Args:
-        n_bits, metric, random_state, train_size: As for `Hasher`.
+        n_bits, metric, random_state: As for `Hasher`.
+        train_size: As for `ASH`, but "all" is only for the objective "neighbors".
         objective: "neighbors" refines the published method's result for the recall of true
-            neighbours. "paper" is the published method alone.
+            neighbours. "paper" is the published method alone. "clusters" finds the peaks in a
+            diffusion map, to retrieve items of the same kind.
         hidden_units: Rectified units that bend the hyperplanes, which raises recall and slows
             encoding. By default 256 under 128 bits, and otherwise none.
         n_centres: How many density peaks to fit; at most one for each row.
@@ -53,11 +54,9 @@ class DPH(RefinedHasher):
         self.n_steps = whole_number(self.n_steps, "n_steps", 1)
         self.learning_rate = real_number(self.learning_rate, "learning_rate", 0, 10)
 
-    def _learn(self, training: Training) -> Model:
+    def _learn_paper(self, training: Training) -> Model:
         from hashindex.learning.rotation import itq_hyperplanes
 
-        if self.objective == "neighbors":
-            return self._learn_neighbors(training)
         subspace = training.subspace()
         start = itq_hyperplanes(subspace, training.n_bits, training.job)
         return through_mean(subspace.axes @ self._published(training, subspace, start))
