@@ -5,7 +5,9 @@ import shutil
 from statistics import geometric_mean, mean
 
 from benchmarks import datasets, report
-from benchmarks.quality import runs
+from benchmarks.quality import runs, sweep
+from benchmarks.quality.variants import VARIANTS
+from benchmarks.timing import duration
 from hashindex.evaluation.results import Evaluation, Score
 
 SEEDS = (0, 1, 2)
@@ -14,7 +16,11 @@ TITLES = {
     "cifar-gist": "CIFAR-10 GIST",
     "glove": "GloVe",
     "sentences": "Sentences",
+    "phrases": "Phrases",
+    "cifar-resnet": "CIFAR-10 ResNet",
 }
+TUNED = tuple(datasets.NAMES)
+LENGTHS = (32, 64, 128, 256)
 SIGN_BITS = {"glove": (64, 100), "sentences": (64, 128, 384)}  # each ends with its dimension
 
 # Gao et al., "Asymmetric Sparse Hashing": MAP and precision@500 at PAPER_BITS from Table 1, and
@@ -31,12 +37,30 @@ PUBLISHED = {
 }
 
 
+def _score(name, method, n_bits, seed=0):
+    return runs.kept(runs.scores, name, method, n_bits, seed)["neighbors"]
+
+
 def _recall(name, method, n_bits, seed=0):
-    return runs.kept(runs.scores, name, method, n_bits, seed)["neighbors"]["neighbor_recall"]["100"]
+    return _score(name, method, n_bits, seed)["neighbor_recall"]["100"]
+
+
+def _training_time(name, method, n_bits):
+    return duration(_score(name, method, n_bits)["fit_seconds"])
+
+
+def _over_itq(method, names, lengths):
+    return geometric_mean(
+        _recall(name, method, n_bits) / _recall(name, "ITQ", n_bits)
+        for name in names
+        for n_bits in lengths
+    )
 
 
 def _by_class(name, method, n_bits):
     """MAP, precision@500 and precision within radius 2."""
+    if method == "ASH, swept":
+        return runs.kept(sweep.swept_scores, n_bits)
     seeds = SEEDS if name == "cifar-gist" and method == "ASH, clusters" else SEEDS[:1]
     scores = [runs.kept(runs.scores, name, method, n_bits, seed)["labels"] for seed in seeds]
     figures = [(s["map"], s["precision"]["500"], s["radius_precision"]) for s in scores]
@@ -44,48 +68,60 @@ def _by_class(name, method, n_bits):
 
 
 def recall():
-    rows, ratios, spreads = [], {"ASH": [], "DPH": []}, []
-    for name in datasets.NAMES:
-        for n_bits in (32, 64, 128, 256):
-            by_seed = {
-                method: [_recall(name, method, n_bits, seed) for seed in SEEDS]
-                for method in ("ITQ", *ratios)
-            }
-            spreads += [max(values) - min(values) for values in by_seed.values()]
-            means = {method: mean(values) for method, values in by_seed.items()}
-            rows.append([TITLES[name], n_bits, *(f"{value:.3f}" for value in means.values())])
-            for method, found in ratios.items():
-                found.append((n_bits, means[method] / means["ITQ"]))
-                rows[-1].append(f"{found[-1][1]:.3f}")
-    summary = [
-        f"From 32 to 128 bits, {method} reaches "
-        f"**{geometric_mean(ratio for n_bits, ratio in found if n_bits <= 128):.3f}×** ITQ's "
-        f"recall as a geometric mean. Its lowest ratio at any length is "
-        f"{min(ratio for _, ratio in found):.3f}."
-        for method, found in ratios.items()
+    rows = [
+        [TITLES[name], n_bits]
+        + [f"{_recall(name, method, n_bits):.3f}" for method in ("ITQ", "ASH")]
+        + [f"{_over_itq('ASH', [name], [n_bits]):.2f}"]
+        + [_training_time(name, method, n_bits) for method in ("ITQ", "ASH")]
+        for name in TITLES
+        for n_bits in LENGTHS
     ]
-    summary.append(f"The seeds of one cell differ by at most {max(spreads):.3f}.")
-    header = ["Data", "Bits", "ITQ", "ASH", "DPH", "ASH ÷ ITQ", "DPH ÷ ITQ"]
-    return report.table(header, rows) + "\n\n" + "\n".join(summary)
-
-
-def _recall_at_64_bits(*methods):
-    rows = []
-    for method in methods:
-        recalls = [_recall(name, method, 64) for name in datasets.NAMES]
-        ratio = geometric_mean(recalls) / geometric_mean(_recall(n, "ITQ", 64) for n in TITLES)
-        rows.append([method, *(f"{value:.3f}" for value in recalls), f"{ratio:.2f}"])
-    return report.table(["Method", *TITLES.values(), "÷ ITQ"], rows)
-
-
-def ablation():
-    return _recall_at_64_bits(
-        "ITQ", "ASH, paper", "DPH, paper", "ASH, no hidden units", "ITQ, refined", "ASH", "DPH"
+    groups = {
+        "The four that the defaults were tuned on": TUNED,
+        "Phrases and CIFAR-10 ResNet": [name for name in TITLES if name not in TUNED],
+        "The four, and the phrases": [*TUNED, "phrases"],
+    }
+    means = [
+        [title, f"{_over_itq('ASH', names, LENGTHS[:3]):.2f}"] for title, names in groups.items()
+    ]
+    lowest = min(_over_itq("ASH", [name], [n_bits]) for name in TITLES for n_bits in LENGTHS)
+    by_seed = [_recall("cifar-gist", "ASH", 64, seed) for seed in SEEDS]
+    header = ["Data", "Bits", "ITQ", "ASH", "ASH ÷ ITQ", "ITQ trains in", "ASH trains in"]
+    return (
+        f"{report.table(header, rows)}\n\n"
+        f"{report.table(['Sets', 'ASH ÷ ITQ, geometric mean from 32 to 128 bits'], means)}\n\n"
+        f"The lowest ratio is {lowest:.3f}. On CIFAR-10 GIST at 64 bits, three seeds of ASH differ "
+        f"by {max(by_seed) - min(by_seed):.3f}. Faiss's `OPQMatrix` trains on GloVe at 32 bits in "
+        f"{duration(runs.kept(runs.opq_seconds, 'glove', 32))}.\n\n"
+        + report.hardware("numpy", "faiss-cpu")
     )
 
 
+def _recall_at_64_bits(names, methods):
+    rows = [
+        [
+            method,
+            *(f"{_recall(name, method, 64):.3f}" for name in names),
+            f"{_over_itq(method, names, [64]):.2f}",
+            _training_time(names[-1], method, 64),
+        ]
+        for method in methods
+    ]
+    titles = [TITLES[name] for name in names]
+    return report.table(["Method", *titles, "÷ ITQ", f"Training on {titles[-1]}"], rows)
+
+
+def streaming():
+    return _recall_at_64_bits(["phrases"], ["ITQ", "ASH", "ASH, all rows"])
+
+
+def ablation():
+    methods = ["ITQ", "ASH, paper", "DPH, paper", "ASH", "DPH", *VARIANTS]
+    return _recall_at_64_bits(["cifar-gist", "glove"], methods)
+
+
 def faiss():
-    return _recall_at_64_bits("ITQ", "Faiss ITQ", "LSH", "Faiss LSH")
+    return _recall_at_64_bits(TUNED, ["ITQ", "Faiss ITQ", "LSH", "Faiss LSH"])
 
 
 def signs():
@@ -99,7 +135,7 @@ def signs():
 
 
 def paper():
-    methods = [*list(PUBLISHED)[:-1], "ASH, paper", "ASH, clusters"]
+    methods = [*list(PUBLISHED)[:-1], "ASH, paper", "ASH, swept", "ASH, clusters"]
     tables = []
     for figure, title in enumerate(["MAP", "Precision@500", "Precision within radius 2"]):
         lengths = PAPER_BITS[: len(PUBLISHED["ASH"][figure])]
@@ -117,19 +153,31 @@ def paper():
     return "\n\n".join(tables)
 
 
-def classes():
-    names = ("fashion-mnist", "cifar-gist")
-    header = [f"{TITLES[name]}: {what}" for name in names for what in ("MAP", "P@500", "R10@100")]
+def settings():
     rows = [
-        [method]
+        [
+            name,
+            "; ".join(map(str, sweep.CHOICES.get(name, ()))),
+            "" if value is None else value,
+            f"{reached:.3f}",
+        ]
+        for name, value, reached in runs.kept(sweep.best_settings)["steps"]
+    ]
+    return report.table(["Setting", "Other values tried", "Changed to", "MAP after it"], rows)
+
+
+def classes():
+    rows = [
+        [TITLES[name], method]
         + [
             f"{value:.3f}"
-            for name in names
             for value in (*_by_class(name, method, 64)[:2], _recall(name, method, 64))
         ]
-        for method in ("ITQ", "ASH", "ASH, clusters")
+        + [_training_time(name, method, 64)]
+        for name in ("fashion-mnist", "cifar-gist", "cifar-resnet")
+        for method in ("ITQ", "ASH", "ASH, clusters", "DPH, clusters")
     ]
-    return report.table(["Method", *header], rows)
+    return report.table(["Data", "Method", "MAP", "Precision@500", "R10@100", "Training"], rows)
 
 
 def curves():
@@ -145,20 +193,8 @@ def curves():
     return "![Precision curves of DPH and seven baselines](images/quality-curves.png)"
 
 
-def timing():
-    rows = []
-    for name, n_bits in [("glove", 32), ("cifar-gist", 64)]:
-        seconds = runs.kept(runs.training_seconds, name, n_bits)
-        times = [f"{seconds[method]:.1f} s" for method in ("ASH", "DPH", "OPQ")]
-        ratio = seconds["OPQ"] / seconds["ASH"]
-        rows.append([TITLES[name], f"{seconds['rows']:,}", n_bits, *times, f"{ratio:.1f}×"])
-    header = ["Data", "Rows", "Bits", "ASH", "DPH", "Faiss OPQ", "OPQ ÷ ASH"]
-    return f"{report.table(header, rows)}\n\n{report.hardware('numpy', 'faiss-cpu')}"
-
-
-PARTS = {
-    part.__name__: part for part in (recall, ablation, paper, classes, curves, faiss, signs, timing)
-}
+_PARTS = recall, streaming, ablation, classes, settings, paper, curves, faiss, signs
+PARTS = {part.__name__: part for part in _PARTS}
 
 
 def main(arguments):

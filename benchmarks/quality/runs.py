@@ -3,32 +3,22 @@
 import json
 import sys
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
 import hashindex as hi
 from benchmarks import datasets
+from benchmarks.quality.variants import VARIANTS
 from benchmarks.timing import timed
 from hashindex.evaluation.labels import Listed, relevance
 from hashindex.evaluation.trial import Trial
 from hashindex.evaluation.truth import exact_neighbors
 from hashindex.hashers import registry
-from hashindex.hashers.refined import RefinedHasher
 from hashindex.learning.job import Job
 from hashindex.runtime.threads import thread_count
 
 FOLDER = datasets.CACHE / "quality"
-
-
-class RefinedITQ(RefinedHasher):
-    """The refinement of ASH and DPH, straight from ITQ."""
-
-    def _published(self, training, subspace, start):
-        return start
-
-    def _learn(self, training):
-        return self._learn_neighbors(training)
 
 
 class FaissCodes:
@@ -72,9 +62,10 @@ METHODS = {
     "ASH-NO": partial(hi.ASH, objective="paper", orthogonal=False),
     "ASH, paper": partial(hi.ASH, objective="paper"),
     "ASH, clusters": partial(hi.ASH, objective="clusters"),
-    "ASH, no hidden units": partial(hi.ASH, hidden_units=0),
+    "ASH, all rows": partial(hi.ASH, train_size="all"),
     "DPH, paper": partial(hi.DPH, objective="paper"),
-    "ITQ, refined": RefinedITQ,
+    "DPH, clusters": partial(hi.DPH, objective="clusters"),
+    **VARIANTS,
     "Faiss ITQ": partial(FaissCodes, "ITQ{},LSH"),
     "Faiss LSH": partial(FaissCodes, "LSH{}rt"),
     "Sign bits": SignBits,
@@ -93,7 +84,7 @@ def kept(measure, *key):
     return json.loads(path.read_text())
 
 
-@lru_cache(4)
+@cache
 def _trial(name):
     data = datasets.load(name)
     source, queries = hi.open_vectors(data.base.filename), np.array(data.queries)
@@ -105,9 +96,15 @@ def _trial(name):
     return Trial(source, queries, labels, pairs, 10, 2**26, "1G", job), data.metric
 
 
+@cache
+def _load_kernels():
+    hi.ASH(8).fit(np.random.default_rng(0).normal(size=(200, 8)))
+
+
 def scores(name, method, n_bits, seed):
     """A method's score by true neighbours and, where there are any, by labels."""
     trial, metric = _trial(name)
+    _load_kernels()
     hasher = METHODS[method](n_bits=n_bits, metric=metric, random_state=seed)
     trials = {"neighbors": replace(trial, labels=None)} | (
         {"labels": trial} if trial.labels else {}
@@ -118,15 +115,11 @@ def scores(name, method, n_bits, seed):
     }
 
 
-def training_seconds(name, n_bits):
-    """Default training and Faiss's default OPQ on the same rows and bytes, on all cores."""
+def opq_seconds(name, n_bits):
+    """Faiss's default OPQ, on all cores. It takes its own sample of the rows."""
     import faiss
 
     data = datasets.load(name)
-    rows, n_bytes = _for_faiss(data.base[:65_536], data.metric == "cosine"), n_bits // 8
+    rows, n_bytes = _for_faiss(data.base, data.metric == "cosine"), n_bits // 8
     opq = faiss.OPQMatrix(rows.shape[1], n_bytes, -(-rows.shape[1] // n_bytes) * n_bytes)
-    seconds = {}
-    for method in (hi.ASH, hi.DPH):
-        method(n_bits).fit(rows[:500])  # loads the kernels
-        seconds[method.__name__] = timed(method(n_bits, metric=data.metric).fit, rows)[0]
-    return seconds | {"OPQ": timed(opq.train, rows)[0], "rows": len(rows)}
+    return timed(opq.train, rows)[0]
