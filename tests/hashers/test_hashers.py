@@ -19,6 +19,7 @@ from hashindex.hashers import training
 from hashindex.hashers.buffers import Buffers
 from hashindex.hashers.export import export_model
 from hashindex.hashers.registry import METHODS, import_model
+from hashindex.learning import refinement
 
 HASHERS = {name: method() for name, method in METHODS.items()} | {
     "ash-paper": hi.ASH(objective="paper"),
@@ -169,9 +170,11 @@ def test_streamed_passes_agree_whatever_the_chunks_or_the_executor(tmp_path):
 
 
 @pytest.mark.parametrize("objective", ["paper", "neighbors"])
-def test_streaming_reads_every_row_within_the_budget(objective, tmp_path):
+def test_streaming_reads_every_row_within_the_budget(objective, tmp_path, monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(50_000, 128)).astype(np.float32)
     vectors[-1] = np.nan
+    monkeypatch.setattr(refinement, "_TRIAL_BATCHES", 10)
+    monkeypatch.setattr(refinement, "_ROWS_A_BATCH", 1_000)
     zarr.create_array(tmp_path / "x.zarr", data=vectors, chunks=(1_000, 128))
     hasher = hi.ASH(8, objective=objective, train_size="all", n_anchors=32)
     hasher.set_params(hidden_units=0).fit(vectors[:200])  # compiles

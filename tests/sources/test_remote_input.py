@@ -152,6 +152,7 @@ def test_a_failed_request_is_retried_or_reported(web, name, part):
         web.failures[part] = [status] * 50
         with pytest.raises(StorageError, match=str(status)):
             source.read(0, 120)
+        assert 50 - len(web.failures[part]) <= 12  # it also asks whether the file has changed
     with pytest.raises(StorageError, match="403"):
         hi.open_vectors(f"{web.url}/{name}").read(0, 120)
 

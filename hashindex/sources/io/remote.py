@@ -59,13 +59,15 @@ class RemoteFile(File):
         self._url, self._options = url, dict(options)
         self.name = _public_url(url)
         self._is_web = url.startswith(("http://", "https://"))
+        # Its own retries would multiply those of `with_retries`.
+        self._fsspec_options = ({"retries": 0} if self._is_web else {}) | self._options
         self._is_folder: bool | None = None
 
     def _connect(self) -> tuple[Any, str]:
         """fsspec keeps one file system for each process and set of options."""
         fsspec = import_extra("fsspec", "remote", "reading a URL")
         try:
-            return fsspec.url_to_fs(self._url, **self._options)
+            return fsspec.url_to_fs(self._url, **self._fsspec_options)
         except ImportError as error:
             raise MissingExtraError(f"{self.name} needs another package: {error}") from None
         except ValueError as error:
@@ -195,7 +197,7 @@ class RemoteFile(File):
         from zarr.storage import FsspecStore
 
         self._connect()  # for its messages
-        url, options = self._url, self._options
+        url, options = self._url, self._fsspec_options
         if self._is_web and "?" in url:  # the query has to follow each key
             url, _, query = url.partition("?")
             options = options | {"params": tuple(parse_qsl(query, keep_blank_values=True))}
