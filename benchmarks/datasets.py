@@ -103,6 +103,13 @@ def _glove(folder: Path) -> Rows:
     return np.array([entry[:100] for entry in words.values()], np.float32), None
 
 
+def _generated(folder: Path) -> Rows:
+    """A million synthetic embeddings of 96 dimensions."""
+    from benchmarks.disk.generated import Embeddings
+
+    return Embeddings(1_000_000, 96).read(0, 1_000_000 + N_QUERIES), None
+
+
 def wordnet() -> dict[str, str]:
     """The distinct definitions in Princeton's WordNet, each with a word that it defines."""
     file = CACHE / "wordnet.json"
@@ -190,6 +197,7 @@ _RECIPES = {
     "sentences": (_sentences, "cosine"),
     "phrases": (_phrases, "cosine"),
     "cifar-resnet": (_cifar_resnet, "cosine"),
+    "generated": (_generated, "cosine"),
     "cifar-pixels": (_cifar_pixels, "l2"),
 }
 NAMES = tuple(_RECIPES)[:4]

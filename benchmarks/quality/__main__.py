@@ -16,7 +16,7 @@ TITLES = {
     "cifar-gist": "CIFAR-10 GIST",
     "glove": "GloVe",
     "sentences": "Sentences",
-    "phrases": "Phrases",
+    "phrases-200k": "Phrases",
     "cifar-resnet": "CIFAR-10 ResNet",
 }
 TUNED = tuple(datasets.NAMES)
@@ -79,7 +79,7 @@ def recall():
     groups = {
         "The four that the defaults were tuned on": TUNED,
         "Phrases and CIFAR-10 ResNet": [name for name in TITLES if name not in TUNED],
-        "The four, and the phrases": [*TUNED, "phrases"],
+        "The four, and the phrases": [*TUNED, "phrases-200k"],
     }
     means = [
         [title, f"{_over_itq('ASH', names, LENGTHS[:3]):.2f}"] for title, names in groups.items()
@@ -107,12 +107,12 @@ def _recall_at_64_bits(names, methods):
         ]
         for method in methods
     ]
-    titles = [TITLES[name] for name in names]
+    titles = [TITLES.get(name, f"{name} rows") for name in names]
     return report.table(["Method", *titles, "÷ ITQ", f"Training on {titles[-1]}"], rows)
 
 
 def streaming():
-    return _recall_at_64_bits(["phrases"], ["ITQ", "ASH", "ASH, all rows"])
+    return _recall_at_64_bits(["generated"], ["ITQ", "ASH", "ASH, all rows"])
 
 
 def ablation():

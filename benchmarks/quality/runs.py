@@ -87,7 +87,7 @@ def kept(measure, *key):
 @cache
 def _trial(name):
     data = datasets.load(name)
-    source, queries = hi.open_vectors(data.base.filename), np.array(data.queries)
+    source, queries = hi.open_vectors(data.base), np.array(data.queries)
     job = Job(np.random.default_rng(0), thread_count(None))
     pairs = exact_neighbors(source, queries, 10, data.metric, 2**26, job)
     labels = None
