@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hashindex.learning.ranking import Batches
 
 HIDDEN_UNITS = 256
+_STREAMED_PATIENCE = 4  # more rows gain little without more steps
 _PLAIN_BITS = 128  # from here on, hidden units gain too little to slow the encoding for
 
 
@@ -90,11 +91,12 @@ class RefinedHasher(Hasher):
         published = self._published(training, subspace, start)
         refinement = Refinement(subspace, published, start, n_units, self._batches, job)
         training.set_aside.extend(refinement.held_out.tolist())
-        if refinement.is_promising or self.train_size is not None:
+        if refinement.beats_fallback or self.train_size is not None:
+            patience = _STREAMED_PATIENCE if training.streamed else 1
             if buffers := Buffers.beyond_sample(training, subspace.axes):
-                refinement.train_on(buffers, buffers.n_rows)
+                refinement.train_on(buffers, buffers.n_rows, patience)
             else:
-                refinement.train_on_sample()
+                refinement.train_on_sample(patience)
         return refinement.model()
 
     def _batches(self, rows: np.ndarray, job: Job) -> Batches:

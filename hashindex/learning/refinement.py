@@ -17,7 +17,6 @@ LEAST_ROWS = 128
 _HELD_OUT_ROWS = 1024
 _WHITENING = 0.3
 _TRIAL_BATCHES = 600  # except on samples so small that they would be overfitted
-_LEAST_GAIN = 0.03  # of the fallback's hits or misses, whichever are fewer
 _ROWS_A_BATCH, _FURTHER_ROWS_A_BATCH = 16, 64  # up to the usual work, and beyond it
 _USUAL_WORK = 3e9  # batches times the multiply-adds for each of their rows
 _OTHER_WORK = 75_000  # as multiply-adds: what a row costs beside its products
@@ -57,15 +56,14 @@ class Refinement:
         self._judge()
 
     @property
-    def is_promising(self) -> bool:
-        """Whether the trial gained enough for longer training to be worth its time."""
-        plain = self._plain_recall
-        return self._own_recall - plain > _LEAST_GAIN * min(plain, 1 - plain)
+    def beats_fallback(self) -> bool:
+        return self._own_recall > self._plain_recall
 
-    def train_on_sample(self) -> None:
-        self._train([(self._batches, 1)], len(self._batches.rows))
+    def train_on_sample(self, patience: int) -> None:
+        """`patience` multiplies the work past which training grows more slowly with the rows."""
+        self._train([(self._batches, 1)], len(self._batches.rows), patience)
 
-    def train_on(self, buffers: Iterable[np.ndarray], n_rows: int) -> None:
+    def train_on(self, buffers: Iterable[np.ndarray], n_rows: int, patience: int) -> None:
         """The buffers hold `n_rows` in all, on the subspace's axes. Overwrites them."""
 
         def prepared() -> Iterable[tuple[Batches, float]]:
@@ -75,17 +73,16 @@ class Refinement:
                 rows *= self._stretch
                 yield batches, (n_done := n_done + len(rows)) / n_rows
 
-        self._train(prepared(), n_rows)
+        self._train(prepared(), n_rows, patience)
 
     def model(self) -> dict[str, np.ndarray]:
-        is_better = self._own_recall > self._plain_recall
-        return self._network.arrays(self._axes) if is_better else self._plain
+        return self._network.arrays(self._axes) if self.beats_fallback else self._plain
 
-    def _train(self, parts: Iterable[tuple[Batches, float]], n_rows: int) -> None:
+    def _train(self, parts: Iterable[tuple[Batches, float]], n_rows: int, patience: int) -> None:
         network = self._network
         products = 2 * (network.weights.size + network.hidden.size) + 3 * network.output.size
         row_work = products + 3 * QUERIES * len(network.offsets) + _OTHER_WORK
-        usual = int(_USUAL_WORK / row_work)
+        usual = int(patience * _USUAL_WORK / row_work)
         further = max(0, n_rows - usual * _ROWS_A_BATCH) // _FURTHER_ROWS_A_BATCH
         n_batches = min(n_rows // _ROWS_A_BATCH, usual) + further
         if n_batches > _TRIAL_BATCHES:
