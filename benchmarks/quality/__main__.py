@@ -59,8 +59,6 @@ def _over_itq(method, names, lengths):
 
 def _by_class(name, method, n_bits):
     """MAP, precision@500 and precision within radius 2."""
-    if method == "ASH, swept":
-        return runs.kept(sweep.swept_scores, n_bits)
     seeds = SEEDS if name == "cifar-gist" and method == "ASH, clusters" else SEEDS[:1]
     scores = [runs.kept(runs.scores, name, method, n_bits, seed)["labels"] for seed in seeds]
     figures = [(s["map"], s["precision"]["500"], s["radius_precision"]) for s in scores]
@@ -107,8 +105,11 @@ def _recall_at_64_bits(names, methods):
         ]
         for method in methods
     ]
-    titles = [TITLES.get(name, f"{name} rows") for name in names]
-    return report.table(["Method", *titles, "÷ ITQ", f"Training on {titles[-1]}"], rows)
+    titles = [TITLES.get(name, "R10@100") for name in names]
+    return report.table(
+        ["Method", *titles, "÷ ITQ", f"Training on {titles[-1]}" if len(names) > 1 else "Training"],
+        rows,
+    )
 
 
 def streaming():
@@ -117,7 +118,7 @@ def streaming():
 
 def ablation():
     methods = ["ITQ", "ASH, paper", "DPH, paper", "ASH", "DPH", *VARIANTS]
-    return _recall_at_64_bits(["cifar-gist", "glove"], methods)
+    return _recall_at_64_bits(["cifar-gist"], methods)
 
 
 def faiss():
@@ -135,7 +136,7 @@ def signs():
 
 
 def paper():
-    methods = [*list(PUBLISHED)[:-1], "ASH, paper", "ASH, swept", "ASH, clusters"]
+    methods = [*list(PUBLISHED)[:-1], "ASH, paper", "ASH, clusters"]
     tables = []
     for figure, title in enumerate(["MAP", "Precision@500", "Precision within radius 2"]):
         lengths = PAPER_BITS[: len(PUBLISHED["ASH"][figure])]
@@ -163,7 +164,12 @@ def settings():
         ]
         for name, value, reached in runs.kept(sweep.best_settings)["steps"]
     ]
-    return report.table(["Setting", "Other values tried", "Changed to", "MAP after it"], rows)
+    final = runs.kept(sweep.swept_scores, sweep.TUNING_BITS)
+    return (
+        report.table(["Setting", "Other values tried", "Changed to", "MAP after it"], rows)
+        + "\n\nOn the whole set at 32 bits, these settings give a MAP of {:.3f}, a precision@500 of "
+        "{:.3f}, and a precision within radius 2 of {:.3f}.".format(*final)
+    )
 
 
 def classes():

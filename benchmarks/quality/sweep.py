@@ -34,8 +34,8 @@ SCALINGS = {
 CHOICES = {
     "features": list(SCALINGS)[1:],
     "similar_share": [0.002, 0.03, 0.1, 0.2],
-    "row_weight": [1, 1e3, 1e4, 1e5],
-    "anchor_weight": [1, 1e4, 1e6],
+    "row_weight": [1, 1_000, 10_000, 100_000],
+    "anchor_weight": [1, 10_000, 1_000_000],
     "n_rounds": [3, 30],
     "n_coding_anchors": [4, 64],
     "lasso_penalty": [0.01, 1],
@@ -56,6 +56,7 @@ def _evaluate(settings, n_bits, is_final):
         query_labels=data.query_labels if is_final else None,
         methods=hi.ASH(n_bits, objective="paper", **options),
         k=500,
+        max_memory="4G",  # with less, each round finds the sparse codes again
     ).scores
     return score.map, score.precision[500], score.radius_precision
 
@@ -69,7 +70,9 @@ def best_settings():
         winner = max(maps, key=maps.get)
         if maps[winner] > steps[-1][2]:
             best[name] = winner
-        steps.append((name, best.get(name), max(maps[winner], steps[-1][2])))
+            steps.append((name, winner, maps[winner]))
+        else:
+            steps.append((name, None, steps[-1][2]))
     return {"settings": best, "steps": steps}
 
 
