@@ -167,8 +167,8 @@ def settings():
     final = runs.kept(sweep.swept_scores, sweep.TUNING_BITS)
     return (
         report.table(["Setting", "Other values tried", "Changed to", "MAP after it"], rows)
-        + "\n\nOn the whole set at 32 bits, these settings give a MAP of {:.3f}, a precision@500 of "
-        "{:.3f}, and a precision within radius 2 of {:.3f}.".format(*final)
+        + "\n\nOn the whole set at 32 bits, these settings give a MAP of {:.3f}, a precision@500 "
+        "of {:.3f}, and a precision within radius 2 of {:.3f}.".format(*final)
     )
 
 
