@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from hashindex.learning.ranking import Batches
 
 HIDDEN_UNITS = 256
-_STREAMED_PATIENCE = 4  # more rows gain little without more steps
 _PLAIN_BITS = 128  # from here on, hidden units gain too little to slow the encoding for
 
 
@@ -92,11 +91,10 @@ class RefinedHasher(Hasher):
         refinement = Refinement(subspace, published, start, n_units, self._batches, job)
         training.set_aside.extend(refinement.held_out.tolist())
         if refinement.beats_fallback or self.train_size is not None:
-            patience = _STREAMED_PATIENCE if training.streamed else 1
             if buffers := Buffers.beyond_sample(training, subspace.axes):
-                refinement.train_on(buffers, buffers.n_rows, patience)
+                refinement.train_on(buffers, buffers.n_rows)
             else:
-                refinement.train_on_sample(patience)
+                refinement.train_on_sample()
         return refinement.model()
 
     def _batches(self, rows: np.ndarray, job: Job) -> Batches:

@@ -59,11 +59,10 @@ class Refinement:
     def beats_fallback(self) -> bool:
         return self._own_recall > self._plain_recall
 
-    def train_on_sample(self, patience: int) -> None:
-        """`patience` multiplies the work past which training grows more slowly with the rows."""
-        self._train([(self._batches, 1)], len(self._batches.rows), patience)
+    def train_on_sample(self) -> None:
+        self._train([(self._batches, 1)], len(self._batches.rows))
 
-    def train_on(self, buffers: Iterable[np.ndarray], n_rows: int, patience: int) -> None:
+    def train_on(self, buffers: Iterable[np.ndarray], n_rows: int) -> None:
         """The buffers hold `n_rows` in all, on the subspace's axes. Overwrites them."""
 
         def prepared() -> Iterable[tuple[Batches, float]]:
@@ -73,16 +72,16 @@ class Refinement:
                 rows *= self._stretch
                 yield batches, (n_done := n_done + len(rows)) / n_rows
 
-        self._train(prepared(), n_rows, patience)
+        self._train(prepared(), n_rows)
 
     def model(self) -> dict[str, np.ndarray]:
         return self._network.arrays(self._axes) if self.beats_fallback else self._plain
 
-    def _train(self, parts: Iterable[tuple[Batches, float]], n_rows: int, patience: int) -> None:
+    def _train(self, parts: Iterable[tuple[Batches, float]], n_rows: int) -> None:
         network = self._network
         products = 2 * (network.weights.size + network.hidden.size) + 3 * network.output.size
         row_work = products + 3 * QUERIES * len(network.offsets) + _OTHER_WORK
-        usual = int(patience * _USUAL_WORK / row_work)
+        usual = int(_USUAL_WORK / row_work)
         further = max(0, n_rows - usual * _ROWS_A_BATCH) // _FURTHER_ROWS_A_BATCH
         n_batches = min(n_rows // _ROWS_A_BATCH, usual) + further
         if n_batches > _TRIAL_BATCHES:
