@@ -113,7 +113,9 @@ class Range(NamedTuple):
                 "a true distance needs the vectors, and this index stores none; build it with "
                 "--store-vectors (store_vectors=True)"
             )
-        if isinstance(distance, bool) or not (isinstance(distance, Real) and abs(distance) < 1e38):
+        if isinstance(distance, bool) or not (
+            isinstance(distance, Real) and distance < 1e38 and not distance <= -1e38
+        ):
             raise InputError(f"distance must be a finite number, not {distance!r}")
         if float(distance) < 0 and hasher.metric_ != "ip":
             raise InputError(f"no {hasher.metric_} distance is below 0, as {distance} is")
